@@ -131,6 +131,7 @@ class HalvingConfig(Section):
     keep: Share = 1 / 3
     finalists: Count = 3
     beam: Count = 2
+    spared: Names = ("mnli",)
 
 
 class MctsConfig(Section):

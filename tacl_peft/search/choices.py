@@ -37,7 +37,12 @@ def choose_strategy(config: Config) -> MakeStrategy:
     shared = config.seed, config.simulations(), mcts.exploration, mcts.rollout
     makers: dict[str, MakeStrategy] = {
         "halving": lambda graph: Halving(
-            graph, config.halving_steps(), halving.keep, halving.finalists, halving.beam
+            graph,
+            config.halving_steps(),
+            halving.keep,
+            halving.finalists,
+            halving.beam,
+            halving.spared,
         ),
         "greedy": lambda graph: Greedy(graph, config.as_published),
         "mcts": lambda graph: Mcts(graph, *shared, mcts.widening),

@@ -1,7 +1,7 @@
 """Successive halving with a beam: our default search."""
 
 import math
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from tacl_peft.strategies.graph import Curriculum, Graph, Stage
@@ -13,13 +13,20 @@ class Halving:
     """Screen every child after a short stage, and give fewer and fewer of them longer ones.
 
     `lengths` are those stages' steps. The last survivors get the thorough probe, and the best of
-    them are the next depth's parents, for as long as a depth gains more than the noise.
+    them are the next depth's parents, for as long as a depth gains more than the noise. No cut drops
+    a `spared` source as a first stage.
     """
 
     def __init__(
-        self, graph: Graph, lengths: Sequence[int], keep: float, finalists: int, beam: int
+        self,
+        graph: Graph,
+        lengths: Sequence[int],
+        keep: float,
+        finalists: int,
+        beam: int,
+        spared: Collection[str],
     ) -> None:
-        self._graph, self._lengths = graph, lengths
+        self._graph, self._lengths, self._spared = graph, lengths, spared
         self._keep, self._finalists, self._beam = keep, finalists, beam
         self._screened: dict[Curriculum, float] = {}
         self._judged: dict[Curriculum, float] = {}
@@ -84,12 +91,18 @@ class Halving:
             gaining = [
                 c for c in trials if not c[:-1] or self._screened[c] > self._screened[c[:-1]]
             ]
-            kept = _ranked(gaining, self._screened)
-            kept = kept[: max(self._finalists, math.ceil(self._keep * len(trials) - 1e-9))]
+            kept = self._survivors(_ranked(gaining, self._screened), len(trials))
             alive = [trials[curriculum] for curriculum in kept]
             if rung == 0 and beam == [()]:
                 self._dropped = {c[0].name for c in trials} - {c[0].name for c in kept}
         return kept
+
+    def _survivors(self, ranked: list[Curriculum], trials: int) -> list[Curriculum]:
+        """Spared sources take the last places, but never the leader's."""
+        places = max(self._finalists, math.ceil(self._keep * trials - 1e-9))
+        sure = ranked[:1] + [c for c in ranked[1:] if len(c) == 1 and c[0].name in self._spared]
+        others = [c for c in ranked if c not in sure][: max(0, places - len(sure))]
+        return [c for c in ranked if c in sure + others]
 
 
 def _cut(stage: Stage, steps: int) -> Stage:

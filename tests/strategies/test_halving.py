@@ -20,8 +20,8 @@ def worth(curriculum):
     return sum(int(stage.name[1:]) + stage.steps / 100 for stage in curriculum[:1])
 
 
-def play(graph, cheap=worth, thorough=worth, noise=0.0, budget=math.inf, width=8):
-    strategy, trials = Halving(graph, LENGTHS, keep=1 / 3, finalists=3, beam=2), []
+def play(graph, cheap=worth, thorough=worth, noise=0.0, budget=math.inf, width=8, spared=()):
+    strategy, trials = Halving(graph, LENGTHS, keep=1 / 3, finalists=3, beam=2, spared=spared), []
     while asked := strategy.ask(width):
         for curriculum in asked:
             if len(trials) < budget:
@@ -42,6 +42,26 @@ def test_fewer_and_fewer_get_longer_stages_and_only_the_last_the_thorough_probe(
 
 def test_the_thorough_probe_decides_among_the_survivors():
     assert play(graph(depth=1), thorough=lambda c: -worth(c) if c else -99)[0] == ["s15"]
+
+
+def test_a_spared_source_takes_the_last_place_at_the_thorough_probe():
+    def thorough(curriculum):
+        return 99 if curriculum and curriculum[0].name == "s0" else worth(curriculum)
+
+    assert play(graph(depth=1), thorough=thorough)[0] == ["s17"]
+    best, trials = play(graph(depth=1), thorough=thorough, spared=["s0", "s17", "absent"])
+    judged = {(c[0].name, c[0].steps) for c, screening in trials if c and not screening}
+    assert best == ["s0"] and judged == {(name, 16) for name in ("s0", "s16", "s17")}
+
+
+def test_a_spared_source_is_cut_if_it_diverges_or_comes_second():
+    def cheap(curriculum):
+        names = [stage.name for stage in curriculum]
+        return -math.inf if names == ["s1"] else sum(1 + int(name[1:]) for name in names)
+
+    _, trials = play(graph(), cheap, spared=["s0", "s1"])
+    longer = [[s.name for s in c] for c, _ in trials if c and c[-1].steps > 1]
+    assert [names for names in longer if names[-1] in ("s0", "s1")] == [["s0"]] * 3
 
 
 def test_direct_wins_when_nothing_beats_it_and_the_search_goes_no_deeper():
@@ -98,3 +118,7 @@ def test_edges_are_followed_and_failures_dropped():
 
     edges = {(None, "s0"), (None, "s2"), ("s0", "s1"), ("s2", "s0")}
     assert play(graph(3, edges=edges), reward, reward)[0] == ["s0", "s1"]
+
+
+def test_the_leader_survives_however_many_are_spared():
+    assert play(graph(depth=1), spared=["s0", "s1", "s2"])[0] == ["s17"]
