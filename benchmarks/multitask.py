@@ -3,18 +3,17 @@
     python benchmarks/multitask.py paper FOLDER       # BERT-base
     python benchmarks/multitask.py compare FOLDER     # MiniLM, two seeds
     python benchmarks/multitask.py speed              # `heads` against one task at a time
-    python benchmarks/multitask.py table
 
 FOLDER keeps the runs, so the same command goes on from the last epoch. Each finished cell is
 written to results/multitask/, and is not run again.
 """
 
 import json
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
-from statistics import fmean
 
+import cells
 import click
 import numpy as np
 import torch
@@ -27,14 +26,10 @@ from tacl_peft.engine.hardware import native_precision
 from tacl_peft.engine.job import Epoch, Recipe, joint_job
 from tacl_peft.engine.loop import Engine
 from tacl_peft.multitask.variants import VARIANTS
-from tacl_peft.tasks import metrics
 from tacl_peft.tasks.samplers import SAMPLERS
 
-RESULTS = Path(__file__).parent / "results/multitask"
 CONFIG = Path(__file__).parents[1] / "configs/multitask/three-tasks.yaml"
-BERT, MINILM = "google-bert/bert-base-uncased", "sentence-transformers/all-MiniLM-L6-v2"
 METRICS = {"sst5": "accuracy", "quora": "accuracy", "sts": "pearson"}
-RESAMPLES = 1000
 CPU = torch.device("cpu")
 
 
@@ -66,32 +61,27 @@ def one_for_each(folder, epochs, samples, **options):
 
 
 def figures(scores, tested, results):
-    """Every cell resamples the same test rows alike, so any two can be paired from their files."""
-    random, resampled = np.random.default_rng(0), np.zeros(RESAMPLES)
-    for name, metric in METRICS.items():
-        labels, predictions = map(np.array, tested[name])
-        draws = random.integers(len(labels), size=(RESAMPLES, len(labels)))
-        resampled += [metrics.METRICS[metric](labels[own], predictions[own]) for own in draws]
+    resampled = [
+        cells.resampled(name, METRICS[name], labels, [predictions])
+        for name, (labels, predictions) in tested.items()
+    ]
     runs = [json.loads(result.to_json()) for result in results]
-    return {"scores": scores, "runs": runs, "resampled": (resampled / 3).round(4).tolist()}
+    return {"scores": scores, "runs": runs, "resampled": np.mean(resampled, 0).round(4).tolist()}
 
 
-def run_cells(cells, folder, model, epochs, samples, shard):
+def run_cells(kinds, folder, model, epochs, samples, shard):
     number, count = map(int, shard.split("/"))
-    RESULTS.mkdir(parents=True, exist_ok=True)
-    for variant, sampler, seed in cells[number::count]:
+    for variant, sampler, seed in kinds[number::count]:
         name = f"{Path(model).name}-{variant}-{sampler}-{epochs}x{samples}-seed-{seed}"
-        if (path := RESULTS / f"{name}.json").exists():
+        if (path := cells.RESULTS / f"multitask/{name}.json").exists():
             continue
-        length = {"epochs": epochs, "samples": samples}
-        options = {**length, "model": model, "seed": seed, "store": folder / "store"}
+        cell = {"model": model, "seed": seed, "epochs": epochs, "samples": samples}
+        options = {**cell, "store": folder / "store"}
         if variant == "separate":
             found = one_for_each(folder / name, **options)
         else:
             found = one_for_all(folder / name, variant, sampler, **options)
-        cell = {"format": 1, "model": model, "variant": variant, "sampler": sampler, "seed": seed}
-        cell |= {**length, "hardware": processor(CPU), "threads": torch.get_num_threads()}
-        path.write_text(json.dumps(cell | found) + "\n")
+        cells.save(path, {"variant": variant, "sampler": sampler, **cell, **found})
 
 
 @click.group(help=__doc__)
@@ -110,12 +100,12 @@ def cell_command(model):
     return decorate
 
 
-@cell_command(BERT)
+@cell_command(cells.BERT)
 def paper(**options):
     run_cells([("heads", "temperature", 0), ("baseline", "balanced", 0)], **options)
 
 
-@cell_command(MINILM)
+@cell_command(cells.MINILM)
 def compare(**options):
     # Round-robin is the one sampler that suits gradient surgery too.
     kinds = [(variant, "round-robin") for variant in VARIANTS]
@@ -124,7 +114,7 @@ def compare(**options):
 
 
 @main.command()
-@click.option("-m", "--model", default=BERT, show_default=True)
+@click.option("-m", "--model", default=cells.BERT, show_default=True)
 @click.option("--rounds", default=3, show_default=True)
 def speed(model, rounds):
     """The same 256 rows of each task, in mixed batches and then a task at a time."""
@@ -147,44 +137,6 @@ def speed(model, rounds):
             seconds[name] += timed(list, CPU, engine.train(own))
     rates = {name: round(rounds * jobs["heads"][0].tokens / own) for name, own in seconds.items()}
     click.echo(json.dumps({"hardware": processor(CPU), "tokens/s": rates}))
-
-
-def resampled(seeds):
-    """Each resample draws the seeds too."""
-    drawn = np.random.default_rng(0).integers(len(seeds), size=(len(seeds), RESAMPLES))
-    return np.take_along_axis(np.array([own["resampled"] for own in seeds]), drawn, 0).mean(0)
-
-
-def score(seeds):
-    return fmean(fmean(own["scores"].values()) for own in seeds)
-
-
-def with_interval(mean, resamples, sign=""):
-    low, high = 100 * np.quantile(resamples, [0.025, 0.975])
-    return f"{100 * mean:{sign}.1f} ({low:{sign}.1f} to {high:{sign}.1f})"
-
-
-@main.command()
-def table():
-    """A model's rows are compared with its `heads`, and the paper's variants with `baseline`."""
-    groups = defaultdict(lambda: defaultdict(list))
-    for path in sorted(RESULTS.glob("*.json")):
-        cell = json.loads(path.read_text())
-        group = groups[f"{cell['model']}, {cell['epochs']} x {cell['samples']:,} rows"]
-        group[cell["variant"], cell["sampler"]].append(cell)
-    for title, group in groups.items():
-        header = "Variant", "Sampler", "Seeds", *METRICS, "Score", "Less `heads`", "Less `baseline`"
-        rows = [header, ["---"] * len(header)]
-        for (variant, sampler), seeds in group.items():
-            row = [f"`{variant}`", f"`{sampler}`", str(len(seeds))]
-            row += [f"{100 * fmean(own['scores'][t] for own in seeds):.1f}" for t in METRICS]
-            row.append(with_interval(score(seeds), resampled(seeds)))
-            for name, own in ("heads", "temperature"), ("baseline", "balanced"):
-                other = group.get((name, "round-robin")) or group.get((name, own), seeds)
-                gap = score(seeds) - score(other), resampled(seeds) - resampled(other)
-                row.append("" if other is seeds else with_interval(*gap, "+"))
-            rows.append(row)
-        click.echo("\n".join([f"\n{title}\n", *(f"| {' | '.join(row)} |" for row in rows)]))
 
 
 if __name__ == "__main__":

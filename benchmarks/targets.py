@@ -6,16 +6,17 @@ FOLDER keeps the runs and their store, so the same command goes on from where it
 finished run's result is copied to results/targets/. The sources are the rest of the catalogue.
 """
 
-import json
+from itertools import product
 from pathlib import Path
-from statistics import fmean
 
+import cells
 import click
 
 import tacl_peft
 
-RESULTS = Path(__file__).parent / "results/targets"
-TARGETS = "rte@128,qqp@128,qnli@128,sick@128,cr@128,trec@128,banking77@400"
+PAIRS = "rte@128", "qqp@128", "qnli@128", "sick@128"
+SINGLES = "cr@128", "trec@128", "banking77@400"
+SETTINGS = {"test_rows": 1000}
 MOST_ROWS = 16384  # of a rival's stage, as of the longest that halving trains
 
 
@@ -25,11 +26,11 @@ def others(name):
     return [other for other in entries if other != name and other not in entries[name].twins]
 
 
-def run(folder, method, target, options):
+def run(method, target, time_limit, **options):
     sources = others(target.partition("@")[0])
-    options = {**options, "target": target, "output": folder / f"{target}-{method}"}
+    options |= {"target": target, "settings": SETTINGS}
     if method == "halving":
-        return tacl_peft.search(tasks=sources, **options)
+        return tacl_peft.search(tasks=sources, time_limit=time_limit, **options)
     rows = MOST_ROWS // len(sources)
     joint = "+".join(f"{source}@{rows}" for source in sources)
     return tacl_peft.train(
@@ -39,21 +40,24 @@ def run(folder, method, target, options):
 
 @click.command(help=__doc__)
 @click.argument("folder", type=Path)
-@click.option("-m", "--model", default="google-bert/bert-base-uncased", show_default=True)
-@click.option("--targets", default=TARGETS, show_default=True)
+@click.option("-m", "--model", default=cells.BERT, show_default=True)
+@click.option("--targets", default=",".join(PAIRS + SINGLES), show_default=True)
 @click.option("--methods", default="halving,mnli,joint", show_default=True)
-@click.option("--results", type=Path, default=RESULTS)
-def main(folder, model, targets, methods, results):
-    options = {"model": model, "store": folder / "store", "settings": {"test_rows": 1000}}
-    results.mkdir(parents=True, exist_ok=True)
-    for method in methods.split(","):
-        gains = {}
-        for target in targets.split(","):
-            path = results / f"{Path(model).name}-{target}-{method}.json"
-            if not path.exists():
-                path.write_text(run(folder, method, target, options).to_json() + "\n")
-            gains[target] = round(100 * json.loads(path.read_text())["verdict"]["delta"], 1)
-        click.echo(json.dumps({"method": method, "mean gain": fmean(gains.values()), **gains}))
+@click.option("--time-limit", help="For each search.")
+def main(folder, model, targets, methods, time_limit):
+    for method, target in product(methods.split(","), targets.split(",")):
+        name = f"{Path(model).name}-{target}-{method}"
+        if not (path := cells.RESULTS / f"targets/{name}.json").exists():
+            run(
+                method,
+                target,
+                time_limit,
+                model=model,
+                store=folder / "store",
+                output=folder / name,
+            )
+            cell = {"model": model, "target": target, "method": method}
+            cells.save(path, cell | cells.of_run(folder / name))
 
 
 if __name__ == "__main__":

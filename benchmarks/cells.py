@@ -1,0 +1,54 @@
+"""A long experiment's results, a file for each cell, so that it can stop and go on."""
+
+import json
+import shlex
+import sys
+from pathlib import Path
+
+import numpy as np
+import torch
+from speed import processor
+
+from tacl_peft.search.verdict import mean_score
+from tacl_peft.tasks.metrics import METRICS
+
+RESULTS = Path(__file__).parent / "results"
+RESAMPLES = 1000
+BERT, MINILM = "google-bert/bert-base-uncased", "sentence-transformers/all-MiniLM-L6-v2"
+
+
+def save(path, found):
+    """With what made it. A folder's name is kept, and not its place."""
+    words = [Path(word).name if Path(word).is_absolute() else word for word in sys.argv]
+    made = {"hardware": processor(torch.device("cpu")), "command": shlex.join(["python", *words])}
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps({"format": 1, **made, **found}) + "\n")
+
+
+def load(name):
+    return [json.loads(path.read_text()) for path in sorted((RESULTS / name).glob("*.json"))]
+
+
+def resampled(task, metric, labels, predictions):
+    """`predictions` is [seeds, rows], and each resample draws both.
+
+    A task's cells all draw the same rows, so any two of them can be paired from their files.
+    """
+    labels, predictions, scores = np.array(labels), np.array(predictions), []
+    of_rows, of_seeds = np.random.default_rng(list(task.encode())), np.random.default_rng(0)
+    for rows in of_rows.integers(len(labels), size=(RESAMPLES, len(labels))):
+        seeds = of_seeds.integers(len(predictions), size=len(predictions))
+        scores.append(mean_score(METRICS[metric], labels[rows], predictions[np.ix_(seeds, rows)]))
+    return np.round(scores, 4).tolist()
+
+
+def of_run(folder):
+    """A finished search's result, and its two scores resampled."""
+    result, rows = (
+        json.loads((folder / f"{n}.json").read_text()) for n in ("result", "predictions")
+    )
+    scores = {
+        arm: resampled(result["target"], result["metric"], rows["labels"], rows[arm])
+        for arm in ("curriculum", "direct")
+    }
+    return {"result": result, "resampled": scores}

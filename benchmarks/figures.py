@@ -1,0 +1,65 @@
+"""Scores with their resamples, which can be averaged and subtracted, and then written down."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Figure:
+    value: float
+    resampled: np.ndarray
+
+    @classmethod
+    def of(cls, value, resampled):
+        return cls(value, np.array(resampled))
+
+    @classmethod
+    def mean(cls, figures):
+        """Over tasks."""
+        values, resampled = zip(*((own.value, own.resampled) for own in figures), strict=True)
+        return cls(np.mean(values), np.mean(resampled, axis=0))
+
+    @classmethod
+    def over_seeds(cls, figures):
+        """Each resample draws the seeds too."""
+        resampled = np.array([own.resampled for own in figures])
+        drawn = np.random.default_rng(0).integers(len(figures), size=resampled.shape)
+        return cls(cls.mean(figures).value, np.take_along_axis(resampled, drawn, 0).mean(0))
+
+    def __sub__(self, other):
+        return Figure(self.value - other.value, self.resampled - other.resampled)
+
+    @property
+    def interval(self):
+        return np.quantile(self.resampled, [0.025, 0.975])
+
+    def __format__(self, sign):
+        value, low, high = (points(own, sign) for own in (self.value, *self.interval))
+        return f"{value} ({low} to {high})"
+
+
+def points(score, sign=""):
+    return "" if score is None else f"{100 * score:{sign}z.1f}"
+
+
+def score_of(cell, arm="curriculum"):
+    """The curriculum's, whatever ships: that choice is made on the test rows."""
+    return Figure.of(cell["result"]["test"][arm], cell["resampled"][arm])
+
+
+def gain_of(cell):
+    return score_of(cell) - score_of(cell, "direct")
+
+
+def path_of(cell):
+    return " > ".join(cell["result"]["curriculum"]) or "direct"
+
+
+def markdown(records):
+    """Each record is a row, by the names of its columns. Empty columns are left out."""
+    records = list(records)
+    names = list({name: None for record in records for name in record})
+    names = [name for name in names if any(record.get(name) for record in records)]
+    rows = [names, ["---"] * len(names), *([r.get(name, "") for name in names] for r in records)]
+    return "\n".join(f"| {' | '.join(map(str, row))} |" for row in rows) if records else "Not run."

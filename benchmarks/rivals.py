@@ -1,0 +1,77 @@
+"""SetFit, and logistic regression on a frozen encoder, on the single texts of `targets.py`.
+
+    python benchmarks/rivals.py FOLDER
+
+Each gets an environment of its own in FOLDER, and the pool and test rows that our search gets.
+"""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import cells
+import click
+import numpy as np
+from targets import SETTINGS, SINGLES
+
+from tacl_peft.search.request import make_request
+from tacl_peft.search.verdict import mean_score
+from tacl_peft.tasks.metrics import METRICS
+from tacl_peft.tasks.target import load_target
+
+HERE = Path(__file__).parent
+PACKAGES = {"logistic": ["sentence-transformers", "scikit-learn"], "setfit": ["setfit"]}
+
+
+def environment(folder, packages):
+    """Its Python, and the versions that matter."""
+    python, frozen = folder / "bin/python", folder / "versions.txt"
+    if not frozen.exists():
+        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+        pip = [python, "-m", "pip"]
+        install = ["install", "--quiet", "--no-compile", "-c", HERE.parent / "constraints.txt"]
+        subprocess.run([*pip, *install, *packages], check=True)
+        frozen.write_bytes(subprocess.check_output([*pip, "freeze"]))
+    names = {*packages, "torch", "transformers", "sentence-transformers"}
+    return python, [line for line in frozen.read_text().split() if line.split("==")[0] in names]
+
+
+def rows_of(target):
+    request = make_request("train", None, {"target": target}, SETTINGS)
+    found, _ = load_target(request.names.target, None, {}, request.config)
+    return found.task, found.whole.pool, found.test
+
+
+def predict(python, method, seed, pool, test, folder):
+    rows, answers = folder / "rows.json", folder / f"seed-{seed}.json"
+    if not answers.exists():
+        texts, unseen = ([text for (text,) in own.texts] for own in (pool, test))
+        folder.mkdir(exist_ok=True)
+        rows.write_text(
+            json.dumps({"texts": texts, "labels": pool.labels.tolist(), "test": unseen})
+        )
+        arguments = method, cells.MINILM, str(seed), rows, answers
+        subprocess.run([python, "-I", HERE / "rival.py", *arguments], check=True)
+    return json.loads(answers.read_text())
+
+
+@click.command(help=__doc__)
+@click.argument("folder", type=Path)
+@click.option("--methods", default="logistic,setfit", show_default=True)
+@click.option("--seeds", default=3, show_default=True)
+def main(folder, methods, seeds):
+    for method in methods.split(","):
+        python, versions = environment(folder / method, PACKAGES[method])
+        for target in SINGLES:
+            (task, pool, test), own = rows_of(target), folder / f"{target}-{method}"
+            said = np.array([predict(python, method, s, pool, test, own) for s in range(seeds)])
+            cell = {"model": cells.MINILM, "target": target, "method": method, "seeds": seeds}
+            cell["versions"] = versions
+            cell["score"] = mean_score(METRICS[task.metric], test.labels, said)
+            cell["resampled"] = cells.resampled(task.name, task.metric, test.labels, said)
+            cells.save(cells.RESULTS / f"rivals/{own.name}.json", cell)
+
+
+if __name__ == "__main__":
+    main()
