@@ -13,8 +13,8 @@ class Halving:
     """Screen every child after a short stage, and give fewer and fewer of them longer ones.
 
     `lengths` are those stages' steps. The last survivors get the thorough probe, and the best of
-    them are the next depth's parents, for as long as a depth gains more than the noise. No cut drops
-    a `spared` source as a first stage.
+    them are the next depth's parents, for as long as a depth gains more than the noise. No cut
+    drops a `spared` source as a first stage.
     """
 
     def __init__(
