@@ -103,3 +103,12 @@ def test_the_docs_python_examples_run(page, inputs, tmp_path, monkeypatch):
     monkeypatch.setattr(tacl_peft, "search", partial(tacl_peft.search, model=inputs.model))
     exec(code.replace("glue@1024", inputs.sources[0].as_posix()), {})
     assert len(list(tmp_path.glob("runs/*/result.json"))) == 1
+
+
+def test_the_docs_tables_are_those_of_the_recorded_cells(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    from tables import with_tables
+
+    pages = [path.read_text("utf-8") for path in ROOT.glob("docs/*.md")]
+    assert any("<!-- table " in page for page in pages)
+    assert list(map(with_tables, pages)) == pages, "Run benchmarks/tables.py."
