@@ -3,12 +3,14 @@
 import json
 import shlex
 import sys
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
 import torch
 from speed import processor
 
+from tacl_peft.runs.folder import RunFolder
 from tacl_peft.search.verdict import mean_score
 from tacl_peft.tasks.metrics import METRICS
 
@@ -42,13 +44,19 @@ def resampled(task, metric, labels, predictions):
     return np.round(scores, 4).tolist()
 
 
+def scored(task, labels, predictions):
+    return {
+        "score": mean_score(METRICS[task.metric], labels, predictions),
+        "resampled": resampled(task.name, task.metric, labels, predictions),
+    }
+
+
 def of_run(folder):
     """A finished search's result, and its two scores resampled."""
-    result, rows = (
-        json.loads((folder / f"{n}.json").read_text()) for n in ("result", "predictions")
-    )
+    run = RunFolder(folder)
+    result, rows = run.search_result(), run.tested_rows()
     scores = {
-        arm: resampled(result["target"], result["metric"], rows["labels"], rows[arm])
+        arm: resampled(result.target, result.metric, rows.labels, getattr(rows, arm))
         for arm in ("curriculum", "direct")
     }
-    return {"result": result, "resampled": scores}
+    return {"result": asdict(result), "resampled": scores}

@@ -52,10 +52,6 @@ def gain_of(cell):
     return score_of(cell) - score_of(cell, "direct")
 
 
-def path_of(cell):
-    return " > ".join(cell["result"]["curriculum"]) or "direct"
-
-
 def markdown(records):
     """Each record is a row, by the names of its columns. Empty columns are left out."""
     records = list(records)

@@ -18,10 +18,8 @@ from tacl_peft.engine.job import joint_job
 from tacl_peft.runs.folder import RunFolder
 from tacl_peft.search.request import make_request
 from tacl_peft.search.run import prepared
-from tacl_peft.search.verdict import mean_score
 from tacl_peft.search.workspace import Workspace
 from tacl_peft.strategies.graph import Stage
-from tacl_peft.tasks.metrics import METRICS
 from tacl_peft.tasks.samplers import shuffled_batches
 
 SEEDS, ROUNDS, UNLABELLED = 3, 4, 2048
@@ -59,11 +57,7 @@ def tested(space, start):
     engine, task, test = space.engine, space.task, space.part.test
     jobs = [space.pool.final_job(start, space.config.rate, seed) for seed in range(SEEDS)]
     logits = engine.predict(list(engine.train(jobs)), engine.base.tokenize(test.texts))
-    said = np.argmax(logits, axis=2)
-    return {
-        "score": mean_score(METRICS[task.metric], test.labels, said),
-        "resampled": cells.resampled(task.name, task.metric, test.labels, said),
-    }
+    return cells.scored(task, test.labels, np.argmax(logits, axis=2))
 
 
 def try_ideas(space, target):

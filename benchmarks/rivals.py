@@ -16,8 +16,6 @@ import numpy as np
 from targets import SETTINGS, SINGLES
 
 from tacl_peft.search.request import make_request
-from tacl_peft.search.verdict import mean_score
-from tacl_peft.tasks.metrics import METRICS
 from tacl_peft.tasks.target import load_target
 
 HERE = Path(__file__).parent
@@ -67,9 +65,7 @@ def main(folder, methods, seeds):
             (task, pool, test), own = rows_of(target), folder / f"{target}-{method}"
             said = np.array([predict(python, method, s, pool, test, own) for s in range(seeds)])
             cell = {"model": cells.MINILM, "target": target, "method": method, "seeds": seeds}
-            cell["versions"] = versions
-            cell["score"] = mean_score(METRICS[task.metric], test.labels, said)
-            cell["resampled"] = cells.resampled(task.name, task.metric, test.labels, said)
+            cell |= {"versions": versions, **cells.scored(task, test.labels, said)}
             cells.save(cells.RESULTS / f"rivals/{own.name}.json", cell)
 
 

@@ -13,7 +13,7 @@ from statistics import fmean
 
 import cells
 import numpy as np
-from figures import Figure, gain_of, markdown, path_of, points, score_of
+from figures import Figure, gain_of, markdown, points, score_of
 from scipy.stats import spearmanr
 from targets import PAIRS, SINGLES
 
@@ -152,7 +152,7 @@ def paper(config):
             "Gain": f"{gain_of(cell):+}" if result["curriculum"] else "",
             "Paper": points(published),
             "Above it": f"{score - Figure.of(published, published):+}" if published else "",
-            "Path": path_of(cell) if result["curriculum"] else "",
+            "Path": " > ".join(result["curriculum"]),
             "Minutes": round((cost["seconds"] + cost["reused_seconds"]) / 60),
             "Peak MB": f"{cell['peak MB']:,}",
             "Store MB": f"{cost['store_bytes'] / 1e6:,.0f}",
