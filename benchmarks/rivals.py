@@ -62,11 +62,15 @@ def main(folder, methods, seeds):
     for method in methods.split(","):
         python, versions = environment(folder / method, PACKAGES[method])
         for target in SINGLES:
-            (task, pool, test), own = rows_of(target), folder / f"{target}-{method}"
+            own = folder / f"{target}-{method}"
+            path = cells.RESULTS / f"rivals/{own.name}.json"
+            if path.exists() and json.loads(path.read_text())["seeds"] >= seeds:
+                continue
+            task, pool, test = rows_of(target)
             said = np.array([predict(python, method, s, pool, test, own) for s in range(seeds)])
             cell = {"model": cells.MINILM, "target": target, "method": method, "seeds": seeds}
             cell |= {"versions": versions, **cells.scored(task, test.labels, said)}
-            cells.save(cells.RESULTS / f"rivals/{own.name}.json", cell)
+            cells.save(path, cell)
 
 
 if __name__ == "__main__":
