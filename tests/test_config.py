@@ -82,6 +82,7 @@ def test_a_multitask_config_loads(path):
     [
         ("compare/table-2", 72),
         ("compare/figure-7", 3),
+        ("compare/figure-8", 3),
         ("compare/lora-against-full", 2),
         ("paper-six-tasks", 12),
         ("paper-nine-tasks", 9),
