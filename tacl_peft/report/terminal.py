@@ -155,7 +155,7 @@ def plan_table(plan: Plan) -> str:
             aligned([["Step", "Trials", "Stages to train", "Time"], *rows]),
             "",
             total,
-            f"The verdict can detect a gain of about {100 * plan.detectable_gain:.0f} points.",
+            f"The verdict can detect a gain of {wording.about_points(plan.detectable_gain)}.",
         ]
     )
 

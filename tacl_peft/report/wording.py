@@ -127,10 +127,15 @@ def epoch_sentence(number: int, scores: Mapping[str, float]) -> str:
     return f"Epoch {number}: {100 * fmean(scores.values()):.1f} on the validation rows ({each})."
 
 
+def about_points(gain: float) -> str:
+    points = max(1, round(100 * gain))
+    return f"about {points} point{'s' * (points > 1)}"
+
+
 def sensitivity(test_rows: int, gain: float) -> str:
     return (
-        f"With {test_rows:,} test rows, the verdict can detect a gain of about "
-        f"{100 * gain:.0f} points. A smaller one will often be unclear."
+        f"With {test_rows:,} test rows, the verdict can detect a gain of {about_points(gain)}. "
+        "A smaller one will often be unclear."
     )
 
 

@@ -11,7 +11,7 @@ import pytest
 import tacl_peft
 from tacl_peft.report.terminal import drawn
 from tacl_peft.report.tree import SearchTree, best_over_time
-from tacl_peft.report.wording import verdict_sentence
+from tacl_peft.report.wording import sensitivity, verdict_sentence
 from tacl_peft.runs.journal import Journal
 
 
@@ -127,3 +127,10 @@ def test_500_nodes_read_well_in_a_browser(run, tmp_path):
     assert (found["all_nodes"], found["marked"], found["charts"]) == (501, 3, 2)
     assert found["nodes"] < 25 < found["after_click"]
     assert found["width"] <= 1000 and found["height"] < 5000
+
+
+@pytest.mark.parametrize(
+    ("gain", "words"), [(0.003, "1 point."), (0.012, "1 point."), (0.057, "6 points.")]
+)
+def test_the_gain_that_can_be_detected_is_at_least_one_point(gain, words):
+    assert f"about {words}" in sensitivity(7600, gain)
