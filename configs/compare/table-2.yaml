@@ -15,7 +15,8 @@ compare:
     direct: {as_published: true}
     random: {as_published: true}
     greedy: {as_published: true}
-    mcts: {as_published: true}
+    # The paper gives no count. 16 for each stage is 64 trials, where greedy makes 20.
+    mcts: {as_published: true, mcts: {simulations: 16}}
     halving: {}
     halving on all rows: {strategy: halving, tasks: [sst2, mrpc, mnli, qnli, qqp, rte]}
   published:
