@@ -84,6 +84,7 @@ def test_a_multitask_config_loads(path):
         ("compare/figure-7", 3),
         ("compare/figure-8", 3),
         ("compare/lora-against-full", 2),
+        ("compare/source-ranks", 6),
         ("paper-six-tasks", 12),
         ("paper-nine-tasks", 9),
     ],
