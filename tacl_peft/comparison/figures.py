@@ -12,7 +12,7 @@ from tacl_peft.config import CompareConfig
 from tacl_peft.runs.folder import RunFolder
 from tacl_peft.runs.journal import Entry, read_entries
 from tacl_peft.runs.result import Result
-from tacl_peft.search.verdict import RESAMPLES, mean_score
+from tacl_peft.search.verdict import RESAMPLES, gain, interval, mean_score, resampled_scores
 from tacl_peft.tasks.metrics import METRICS, accuracy
 
 
@@ -26,22 +26,16 @@ class Finished:
 
 
 def read_finished(run: RunFolder) -> Finished:
-    """All runs draw the same row numbers, so those with the same test rows are paired."""
+    """The resamples are the verdict's own."""
     result, rows = run.search_result(), run.tested_rows()
     labels, arms = np.array(rows.labels), np.array([rows.curriculum, rows.direct])
-    seeds, of_rows, of_seeds = arms.shape[1], np.random.default_rng(0), np.random.default_rng(1)
-    scores = np.empty((2, RESAMPLES))
-    for number in range(RESAMPLES):
-        drawn = of_rows.integers(len(labels), size=len(labels))
-        chosen = np.ix_(of_seeds.integers(seeds, size=seeds), drawn)
-        for own, arm in zip(scores, arms, strict=True):
-            own[number] = mean_score(METRICS[result.metric], labels[drawn], arm[chosen])
+    scores = [resampled_scores(METRICS[result.metric], labels, arm) for arm in arms]
     return Finished(
         result,
         [entry for entry in read_entries(run.journal) if entry["event"] == "trial"],
         mean_score(accuracy, labels, arms[0]) if rows.classes else None,
         scores[0],
-        scores[0] - scores[1],
+        gain(*scores),
     )
 
 
@@ -73,12 +67,12 @@ def _figures(runs: list[Finished] | None, published: float | None) -> Figures | 
     results = [run.result for run in runs]
     costs, resampled = [result.cost for result in results], _over_seeds([r.scores for r in runs])
     score, accuracies = _score(runs), [run.accuracy for run in runs if run.accuracy is not None]
-    gain = fmean(result.verdict.delta for result in results)
+    delta = fmean(result.verdict.delta for result in results)
     return Figures(
         models=list(dict.fromkeys(result.model for result in results)),
         metric=results[0].metric,
         score=_interval(score, resampled),
-        gain=_interval(gain, _over_seeds([run.gains for run in runs])),
+        gain=_interval(delta, _over_seeds([run.gains for run in runs])),
         above_published=None
         if published is None
         else _interval(score - published, resampled - published),
@@ -113,5 +107,4 @@ def _over_seeds(resampled: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def _interval(mean: float, resampled: np.ndarray) -> Interval:
-    low, high = np.quantile(resampled, [0.025, 0.975])
-    return Interval(mean, float(low), float(high))
+    return Interval(mean, *interval(resampled))

@@ -27,22 +27,34 @@ def mean_score(metric: Metric, labels: np.ndarray, predictions: np.ndarray) -> f
     return float(np.mean([metric(labels, seed) for seed in predictions]))
 
 
+def resampled_scores(metric: Metric, labels: np.ndarray, predictions: np.ndarray) -> np.ndarray:
+    """Each resample draws rows and seeds. Calls on arrays of one shape draw alike, so they pair."""
+    random, seeds = np.random.default_rng(0), len(predictions)
+
+    def score(rows: np.ndarray) -> float:
+        chosen = np.ix_(random.integers(seeds, size=seeds), rows)
+        return mean_score(metric, labels[rows], predictions[chosen])
+
+    return _bootstrap([len(labels)], score, random)
+
+
+def gain(curriculum: np.ndarray | float, direct: np.ndarray | float) -> np.ndarray:
+    """Rounded, so that a tie is zero whatever the order of the sums."""
+    return np.round(np.subtract(curriculum, direct), 12)
+
+
+def interval(resampled: np.ndarray) -> tuple[float, float]:
+    low, high = np.quantile(resampled, [0.025, 0.975])
+    return float(low), float(high)
+
+
 def judge(
     metric: Metric, labels: np.ndarray, curriculum: np.ndarray, direct: np.ndarray
 ) -> Verdict:
-    """A paired bootstrap: each resample draws rows and seeds, the same ones for both."""
-    random = np.random.default_rng(0)
-
-    def difference(rows: np.ndarray, seeds: np.ndarray) -> float:
-        chosen, truth = np.ix_(seeds, rows), labels[rows]
-        ours, theirs = (mean_score(metric, truth, arm[chosen]) for arm in (curriculum, direct))
-        return round(ours - theirs, 12)  # so that a tie is zero, whatever the order of the sums
-
-    all_rows, seeds = np.arange(len(labels)), len(direct)
-    low, high = _interval(
-        [len(labels)], lambda rows: difference(rows, random.integers(seeds, size=seeds)), random
-    )
-    delta = difference(all_rows, np.arange(seeds))
+    """By a paired bootstrap."""
+    arms = curriculum, direct
+    low, high = interval(gain(*(resampled_scores(metric, labels, arm) for arm in arms)))
+    delta = float(gain(*(mean_score(metric, labels, arm) for arm in arms)))
     return Verdict(
         outcome="better" if min(low, delta) > 0 else "worse" if max(high, delta) < 0 else "unclear",
         delta=delta,
@@ -59,15 +71,16 @@ def mean_interval(tasks: Sequence[tuple[Metric, np.ndarray, np.ndarray]]) -> tup
         scores = (m(y[rows], x[rows]) for (m, y, x), rows in zip(tasks, resamples, strict=True))
         return fmean(scores)
 
-    return _interval([len(labels) for _, labels, _ in tasks], mean, np.random.default_rng(0))
+    sizes = [len(labels) for _, labels, _ in tasks]
+    return interval(_bootstrap(sizes, mean, np.random.default_rng(0)))
 
 
-def _interval(
+def _bootstrap(
     sizes: Sequence[int], statistic: Callable[..., float], random: np.random.Generator
-) -> tuple[float, float]:
+) -> np.ndarray:
     """`statistic` takes resampled row numbers, for each of `sizes`."""
     with warnings.catch_warnings(action="ignore", category=stats.DegenerateDataWarning):
-        low, high = stats.bootstrap(
+        found = stats.bootstrap(
             [np.arange(size) for size in sizes],
             statistic,
             n_resamples=RESAMPLES,
@@ -75,5 +88,5 @@ def _interval(
             vectorized=False,
             method="percentile",
             rng=random,
-        ).confidence_interval
-    return float(low), float(high)
+        )
+    return np.asarray(found.bootstrap_distribution)

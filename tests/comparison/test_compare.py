@@ -74,6 +74,17 @@ def test_the_interval_of_one_accuracy_is_the_binomial_one(compare, inputs, tmp_p
     assert own.above_published.low == pytest.approx(own.score.low - 0.25)
 
 
+def test_the_gain_of_one_run_has_its_verdicts_interval(compare, inputs, tmp_path):
+    target = str(tiny.write_task(tmp_path / "many.csv", 600, ("p", "q", "r")))
+    found = compare(
+        targets=[f"{target}@12"], strategies={"given": {"curriculum": str(inputs.sources[1])}}
+    )
+    (result,) = tmp_path.glob("out/cells/*/result.json")
+    verdict, gain = json.loads(result.read_text())["verdict"], figures(found, "given").gain
+    assert verdict["low"] < verdict["high"]
+    assert (gain.mean, gain.low, gain.high) == (verdict["delta"], verdict["low"], verdict["high"])
+
+
 def test_a_cell_is_charged_as_on_an_empty_store(compare, inputs, tmp_path):
     strategies = {"greedy": None, "deep": {"curriculum": [str(inputs.sources[0])] * 3}}
     cold = compare("cold", strategies={"deep": strategies["deep"]}, store="own")
