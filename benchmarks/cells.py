@@ -31,6 +31,11 @@ def load(name):
     return [json.loads(path.read_text()) for path in sorted((RESULTS / name).glob("*.json"))]
 
 
+def of_config(config):
+    found = [cell for cell in load("paper") if cell["config"] == config]
+    return sorted(found, key=lambda cell: (cell["target"], *cell["settings"].items()))
+
+
 def resampled(task, metric, labels, predictions):
     """`predictions` is [seeds, rows], and each resample draws both.
 

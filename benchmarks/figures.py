@@ -35,8 +35,11 @@ class Figure:
         return np.quantile(self.resampled, [0.025, 0.975])
 
     def __format__(self, sign):
-        value, low, high = (points(own, sign) for own in (self.value, *self.interval))
-        return f"{value} ({low} to {high})"
+        return with_interval(self.value, *self.interval, sign)
+
+
+def with_interval(value, low, high, sign):
+    return f"{points(value, sign)} ({points(low, sign)} to {points(high, sign)})"
 
 
 def points(score, sign=""):
@@ -50,6 +53,16 @@ def score_of(cell, arm="curriculum"):
 
 def gain_of(cell):
     return score_of(cell) - score_of(cell, "direct")
+
+
+def verdicts_gain(cell):
+    """A cell's own resamples are for pairing, and may differ from the verdict's at the edge."""
+    verdict = cell["result"]["verdict"]
+    return with_interval(verdict["delta"], verdict["low"], verdict["high"], "+")
+
+
+def label(cell):
+    return ", ".join(map(str, [cell["strategy"], *cell["settings"].values()]))
 
 
 def markdown(records):

@@ -13,11 +13,10 @@ from statistics import fmean
 
 import cells
 import numpy as np
-from figures import Figure, gain_of, markdown, points, score_of
+from figures import Figure, gain_of, label, markdown, points, score_of, verdicts_gain
+from plots import plot
 from scipy.stats import spearmanr
 from targets import PAIRS, SINGLES
-
-from tacl_peft.report.plots import interval_chart
 
 DOCS = Path(__file__).parents[1] / "docs"
 GROUPS = {f"`{target}`": [target] for target in PAIRS + SINGLES}
@@ -50,6 +49,7 @@ def searches(model):
             if len(targets) == 1:
                 result = found[targets[0]]["result"]
                 stages = (f"{own['tasks'][0]}@{own['rows']}" for own in result["stages"])
+                row |= {"Gain": verdicts_gain(found[targets[0]])}
                 row |= {"Verdict": f"`{result['verdict']['outcome']}`", "Path": " > ".join(stages)}
         yield row
 
@@ -129,17 +129,8 @@ def multitask(model):
         yield row
 
 
-def of_config(config):
-    found = [cell for cell in cells.load("paper") if cell["config"] == config]
-    return sorted(found, key=lambda cell: (cell["target"], *cell["settings"].items()))
-
-
-def label(cell):
-    return ", ".join(map(str, [cell["strategy"], *cell["settings"].values()]))
-
-
 def paper(config):
-    for cell in of_config(config):
+    for cell in cells.of_config(config):
         result, score, published = cell["result"], score_of(cell), cell["published"]
         cost = result["cost"]
         yield {
@@ -149,7 +140,7 @@ def paper(config):
             "Score": f"{score}",
             "Accuracy": points(cell["accuracy"]) if result["metric"] == "f1" else "",
             "Majority class": points(result["test"]["majority"]),
-            "Gain": f"{gain_of(cell):+}" if result["curriculum"] else "",
+            "Gain": verdicts_gain(cell) if result["curriculum"] else "",
             "Paper": points(published),
             "Above it": f"{score - Figure.of(published, published):+}" if published else "",
             "Path": " > ".join(result["curriculum"]),
@@ -161,7 +152,7 @@ def paper(config):
 
 def rankings(config):
     """Of the sources, by the probe after one stage."""
-    for one, other in combinations(of_config(config), 2):
+    for one, other in combinations(cells.of_config(config), 2):
         if one["target"] == other["target"]:
             sources = list(one["first stages"])
             rewards = np.array([[own["first stages"][s] for s in sources] for own in (one, other)])
@@ -199,21 +190,13 @@ def with_tables(page):
     return re.sub(r"<!-- table (.*?) -->.*?<!-- end -->", table, page, flags=re.S)
 
 
-def plot(config):
-    marks = [
-        (f"{c['target']}: {label(c)}", score_of(c).value, *score_of(c).interval, c["published"])
-        for c in of_config(config)
-    ]
-    return interval_chart("score", marks)
-
-
 def main():
     for page in DOCS.glob("*.md"):
         text = page.read_text("utf-8")
         page.write_text(with_tables(text), "utf-8")
-        for config in re.findall(r"\]\(plots/(.*?)\.svg\)", text):
+        for name in re.findall(r"\]\(plots/(.*?)\.svg\)", text):
             (DOCS / "plots").mkdir(exist_ok=True)
-            (DOCS / f"plots/{config}.svg").write_text(plot(config), "utf-8")
+            (DOCS / f"plots/{name}.svg").write_text(plot(name), "utf-8")
 
 
 if __name__ == "__main__":
