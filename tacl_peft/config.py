@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -247,14 +248,19 @@ class Config(Section):
             raise ValueError("expected a list of tasks after each task")
         return [(start, end) for start in ends for end in ends[start]]
 
-    @model_validator(mode="before")
+    @model_validator(mode="wrap")
     @classmethod
-    def _full_mode_defaults(cls, values: dict[str, Any]) -> dict[str, Any]:
-        """From the ranges that BERT's authors give for fine-tuning."""
-        final = values.get("final", {})
-        if values.get("mode") != "full" or not isinstance(final, dict):
-            return values
-        return {"rate": 3e-5, **values, "final": {"passes": 4, **final}}
+    def _full_mode_defaults(cls, values: Any, check: Callable[[Any], "Config"]) -> "Config":
+        """BERT's authors' figures, except that a random head on a small pool needs longer."""
+        config = check(values)
+        if config.mode != "full" or not isinstance(values, dict):
+            return config
+        passes = {"probe": 8, "final": 8} if config.as_published else {"final": 4}
+        sections = {
+            name: {"passes": count, **getattr(config, name).model_dump(exclude_unset=True)}
+            for name, count in passes.items()
+        }
+        return check({"rate": 3e-5, **values, **sections})
 
     def named_models(self) -> list[str]:
         """`a,b` stands for a list, unless it is a folder."""

@@ -46,6 +46,22 @@ def test_full_mode_has_berts_rate_unless_one_is_given():
     assert load_config(None, {"mode": "full", "rate": 5e-4}).rate == 5e-4
 
 
+@pytest.mark.parametrize(
+    ("given", "passes"),
+    [
+        ({}, (3, 4)),
+        ({"as_published": True}, (8, 8)),
+        ({"as_published": "false"}, (3, 4)),
+        ({"as_published": True, "probe": "loss", "final.seeds": 1}, (8, 8)),
+        ({"as_published": True, "probe.passes": 3, "final.passes": 6}, (3, 6)),
+        ({"as_published": True, "mode": "lora"}, (3, 6)),
+    ],
+)
+def test_a_random_head_in_full_mode_gets_more_passes_unless_they_are_given(given, passes):
+    config = load_config(None, {"mode": "full"} | given)
+    assert (config.probe.passes, config.final.passes) == passes
+
+
 def test_the_store_is_the_flag_else_the_variable_else_the_cache(monkeypatch):
     monkeypatch.setenv("TACL_PEFT_STORE", "variable")
     assert load_config(None, {"store": "flag"}).store_folder() == Path("flag")
