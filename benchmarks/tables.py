@@ -136,7 +136,7 @@ def paper(config):
         yield {
             "Target": f"`{cell['target']}`",
             "Strategy": label(cell),
-            "Model": Path(cell["model"]).name,
+            "Model": f"{Path(cell['model']).name}, {cost['precision']}",
             "Score": f"{score}",
             "Accuracy": points(cell["accuracy"]) if result["metric"] == "f1" else "",
             "Majority class": points(result["test"]["majority"]),
