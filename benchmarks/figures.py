@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tacl_peft.search.verdict import interval
+
 
 @dataclass(frozen=True)
 class Figure:
@@ -32,7 +34,7 @@ class Figure:
 
     @property
     def interval(self):
-        return np.quantile(self.resampled, [0.025, 0.975])
+        return interval(self.resampled)
 
     def __format__(self, sign):
         return with_interval(self.value, *self.interval, sign)
