@@ -7,7 +7,7 @@ PYTHON ?= python3
 TORCH_INDEX ?=
 BIN := .venv/bin
 
-.PHONY: demo test gpu clean
+.PHONY: demo test quick gpu clean
 
 demo: .venv/installed
 	$(BIN)/tacl-peft demo -o runs/demo --store checkpoints
@@ -18,6 +18,9 @@ test: .venv/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal
+
+quick: .venv/installed
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal -m "not slow"
 
 # The CUDA tests and benchmark. They use random weights, and no network.
 gpu: .venv/installed

@@ -10,9 +10,9 @@ import numpy as np
 import torch
 from speed import processor
 
+from tacl_peft.data.metrics import METRICS
+from tacl_peft.evaluation.verdict import mean_score
 from tacl_peft.runs.folder import RunFolder
-from tacl_peft.search.verdict import mean_score
-from tacl_peft.tasks.metrics import METRICS
 
 RESULTS = Path(__file__).parent / "results"
 RESAMPLES = 1000

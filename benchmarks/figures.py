@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tacl_peft.search.verdict import interval
+from tacl_peft.evaluation.verdict import interval
+from tacl_peft.views import tables
 
 
 @dataclass(frozen=True)
@@ -72,5 +73,5 @@ def markdown(records):
     records = list(records)
     names = list({name: None for record in records for name in record})
     names = [name for name in names if any(record.get(name) for record in records)]
-    rows = [names, ["---"] * len(names), *([r.get(name, "") for name in names] for r in records)]
-    return "\n".join(f"| {' | '.join(map(str, row))} |" for row in rows) if records else "Not run."
+    rows = [names, *([record.get(name, "") for name in names] for record in records)]
+    return tables.markdown(rows, cell=str) if records else "Not run."

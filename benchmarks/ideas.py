@@ -6,21 +6,17 @@ Each gives a start, from which the target is fine-tuned as in a final, at the de
 """
 
 from dataclasses import replace
-from pathlib import Path
 
 import cells
 import numpy as np
 import torch
+from bench import bench
 from record import MODEL, SHORT, SOURCES, TARGETS, curricula, key, read_table
 from rivals import rows_of
 
+from tacl_peft.curriculum import Stage
+from tacl_peft.data.samplers import shuffled_batches
 from tacl_peft.engine.job import joint_job
-from tacl_peft.runs.folder import RunFolder
-from tacl_peft.search.request import make_request
-from tacl_peft.search.run import prepared
-from tacl_peft.search.workspace import Workspace
-from tacl_peft.strategies.graph import Stage
-from tacl_peft.tasks.samplers import shuffled_batches
 
 SEEDS, ROUNDS, UNLABELLED = 3, 4, 2048
 
@@ -45,17 +41,17 @@ def fused(space):
 def self_trained(space, start, texts):
     """One round of STraTA's self-training: a final labels `texts`, and a stage learns them."""
     engine, config = space.engine, space.config
-    teacher = list(engine.train([space.pool.final_job(start, config.rate, 0)]))
+    teacher = list(engine.train([space.tuner.final_job(start, config.rate, 0)]))
     (logits,) = engine.predict(teacher, engine.base.tokenize(texts))
     rows = engine.base.tokenize(texts, logits.argmax(1))
-    job = joint_job([(rows, space.task.outputs)], config.rate, 0)
+    job = joint_job([(rows, space.task.kind)], config.rate, 0)
     batches = shuffled_batches(len(rows), config.batch_size, len(rows) // config.batch_size, 0)
     return next(engine.train([replace(job, start=start, batches=batches)]))
 
 
 def tested(space, start):
     engine, task, test = space.engine, space.task, space.part.test
-    jobs = [space.pool.final_job(start, space.config.rate, seed) for seed in range(SEEDS)]
+    jobs = [space.tuner.final_job(start, space.config.rate, seed) for seed in range(SEEDS)]
     logits = engine.predict(list(engine.train(jobs)), engine.base.tokenize(test.texts))
     return cells.scored(task, test.labels, np.argmax(logits, axis=2))
 
@@ -74,9 +70,8 @@ def main():
     for target in TARGETS:
         if not (path := cells.RESULTS / f"ideas/{target}.json").exists():
             flags = {"target": target, "tasks": SOURCES, "model": MODEL}
-            request = make_request("search", None, flags, {"pooling": "mean", "test_rows": 1000})
-            with prepared(request, RunFolder(Path("runs/unused")), True) as (setup, _):
-                found = try_ideas(Workspace(setup), target)
+            with bench(flags, {"pooling": "mean", "test_rows": 1000}) as space:
+                found = try_ideas(space, target)
             cells.save(path, {"model": MODEL, "target": target, "starts": found})
 
 

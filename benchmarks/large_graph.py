@@ -16,7 +16,7 @@ import click
 from measure import measured
 from transformers import AutoTokenizer
 
-from tacl_peft.synthetic.graph import write_graph, write_rows
+from tacl_peft.data.synthetic import write_graph, write_rows
 
 SMALL, LARGE = "google/bert_uncased_L-2_H-128_A-2", "google-bert/bert-base-uncased"
 

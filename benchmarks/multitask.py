@@ -21,12 +21,13 @@ from speed import LORA, RATE, processor, timed
 
 import tacl_peft
 from tacl_peft.config import Config
+from tacl_peft.data.kinds import Classification, Regression
+from tacl_peft.data.samplers import SAMPLERS
 from tacl_peft.engine.base import load_base
 from tacl_peft.engine.hardware import native_precision
 from tacl_peft.engine.job import Epoch, Recipe, joint_job
 from tacl_peft.engine.loop import Engine
-from tacl_peft.multitask.variants import VARIANTS
-from tacl_peft.tasks.samplers import SAMPLERS
+from tacl_peft.multitasking.variants import VARIANTS
 
 CONFIG = Path(__file__).parents[1] / "configs/multitask/three-tasks.yaml"
 METRICS = {"sst5": "accuracy", "quora": "accuracy", "sts": "pearson"}
@@ -119,9 +120,10 @@ def compare(**options):
 def speed(model, rounds):
     """The same 256 rows of each task, in mixed batches and then a task at a time."""
     base, parts = load_base(model, 128), []
-    for name, outputs in ("sst5", 5), ("quora", 2), ("sts", 1):
+    kinds = Classification(tuple("12345")), Classification(("no", "yes")), Regression()
+    for name, kind in zip(("sst5", "quora", "sts"), kinds, strict=True):
         rows = list(tacl_peft.inspect(f"{name}@256", rows=True, quiet=True))
-        parts.append((base.tokenize([row.texts for row in rows], np.arange(256) % 2), outputs))
+        parts.append((base.tokenize([row.texts for row in rows], np.arange(256) % 2), kind))
     engine = Engine(
         base, Recipe(LORA, "random", native_precision(CPU), 0.1, 0.01, 1), CPU, cohort=1
     )

@@ -12,23 +12,22 @@ import cells
 import click
 from measure import measured
 
-from tacl_peft.comparison.figures import read_finished
-from tacl_peft.comparison.grid import make_grid
-from tacl_peft.runs.folder import RunFolder
+from tacl_peft.commands.compare_grid import make_grid
+from tacl_peft.evaluation.standings import score_run
 from tacl_peft.settings import parse_setting
 
 
-def facts(place, config, folder):
-    run = read_finished(RunFolder(folder))
-    firsts = [trial for trial in run.trials if len(trial["stages"]) == 1]
+def facts(place, config, run_folder):
+    run = score_run(run_folder)
+    firsts = [trial for trial in run.trials if len(trial.stages) == 1]
     return {
         "target": place.target,
         "strategy": place.strategy,
-        "settings": place.varied,
+        "settings": place.settings,
         "published": config.compare.published.get(place.strategy, {}).get(place.target),
         "accuracy": run.accuracy,
-        "first stages": {"+".join(t["stages"][0]["tasks"]): t["reward"] for t in firsts},
-        **cells.of_run(folder),
+        "first stages": {trial.stages[0].name: trial.reward for trial in firsts},
+        **cells.of_run(run_folder.path),
     }
 
 
@@ -38,16 +37,16 @@ def facts(place, config, folder):
 @click.option("-m", "--model", default=cells.BERT, show_default=True)
 @click.option("--set", "assignments", multiple=True, metavar="KEY=VALUE")
 def main(config, folder, model, assignments):
-    resolved, places = make_grid(config, dict(map(parse_setting, assignments)))
     output = folder / f"{config.stem}-{Path(model).name}"
+    resolved, places = make_grid(config, dict(map(parse_setting, assignments)), output, False)
     options = ["-o", output, "-m", model, "--store", folder / "store"]
     options += [f"--set={assignment}" for assignment in assignments]
-    for number, place in enumerate(places):
+    for number, (place, request) in enumerate(places):
         path = cells.RESULTS / f"paper/{output.name}-{place.name}.json"
         if not path.exists():
             took = measured("compare", config, *options, "--shard", f"{number}/{len(places)}")
             cell = {"config": config.stem, "model": model, "peak MB": took["peak MB"]}
-            cells.save(path, cell | facts(place, resolved, output / "cells" / place.name))
+            cells.save(path, cell | facts(place, resolved, request.run))
 
 
 if __name__ == "__main__":

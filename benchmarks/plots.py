@@ -7,7 +7,7 @@ from figures import label, score_of
 from matplotlib import color_sequences, rc_context
 from matplotlib.figure import Figure
 
-from tacl_peft.report.plots import interval_chart
+from tacl_peft.views.plots import interval_chart
 
 
 def name_of(cell):

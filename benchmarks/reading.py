@@ -13,7 +13,7 @@ import click
 import pandas as pd
 from measure import measured
 
-from tacl_peft.synthetic.graph import write_graph
+from tacl_peft.data.synthetic import write_graph
 
 
 def generate(folder, rows):

@@ -12,14 +12,11 @@ from pathlib import Path
 
 import click
 import numpy as np
+from bench import bench
 
-from tacl_peft.runs.folder import RunFolder
-from tacl_peft.search.probes.builtin import PROBES
-from tacl_peft.search.probes.candidates import Nodes
-from tacl_peft.search.request import make_request
-from tacl_peft.search.run import prepared
-from tacl_peft.search.workspace import Workspace
-from tacl_peft.strategies.graph import Stage
+from tacl_peft.curriculum import Stage
+from tacl_peft.searching.probes.builtin import PROBES
+from tacl_peft.searching.probes.candidates import Nodes
 
 TABLE = Path(__file__).parent / "results/trials.jsonl"
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
@@ -58,19 +55,19 @@ def may_be_judged(target, curriculum, ridge):
 
 def measure(space, target, curriculum):
     """A second stage gets only what some strategy could ask of it. A short one is no answer."""
-    pool, engine = space.pool, space.engine
-    nodes = Nodes([curriculum], space.tree, pool)
+    tuner, engine = space.tuner, space.engine
+    nodes = Nodes([curriculum], space.tree, tuner)
     (ridge,) = PROBES["ridge"](nodes)
     is_answer = len(curriculum) < 2 or curriculum[1].steps == LONG
     is_judged = is_answer and may_be_judged(target, curriculum, ridge.reward)
-    splits = pool.probe_splits[: None if is_judged else 1]
-    (logits,) = pool.held_logits([(split, nodes.starts(split)) for split in splits])
+    splits = tuner.probe_splits[: None if is_judged else 1]
+    (logits,) = tuner.held_logits([(split, nodes.starts(split)) for split in splits])
     labels = nodes.labels[np.concatenate([split.held for split in splits])]
-    quarter = pool.measure(logits[: len(splits[0].held)], labels[: len(splits[0].held)])
+    quarter = tuner.measure(logits[: len(splits[0].held)], labels[: len(splits[0].held)])
     found = {"ridge": ridge.reward, "ridge noise": ridge.noise}
     found |= {"score": quarter.score, "loss": -quarter.loss, "calibrated": -quarter.calibrated}
     if is_judged:
-        folds = pool.measure(logits, labels)
+        folds = tuner.measure(logits, labels)
         found |= {"score, 4 folds": folds.score, "score, 4 folds noise": folds.score_noise}
         found |= {"loss, 4 folds": -folds.loss, "loss, 4 folds noise": folds.loss_noise}
         found["calibrated, 4 folds"] = -folds.calibrated
@@ -79,9 +76,9 @@ def measure(space, target, curriculum):
         found |= {name: PROBES[name](nodes)[0] for name in ("fisher", "distance")}
     if is_answer:
         (start,), test = nodes.starts(splits[0]), space.part.test
-        tuned = list(engine.train([pool.final_job(start, space.config.rate, 0)]))
+        tuned = list(engine.train([tuner.final_job(start, space.config.rate, 0)]))
         (logits,) = engine.predict(tuned, engine.base.tokenize(test.texts))
-        found["test"] = pool.measure(logits, test.labels).score
+        found["test"] = tuner.measure(logits, test.labels).score
     return found
 
 
@@ -93,9 +90,7 @@ def main(shard):
     with ExitStack() as held:
         for target in TARGETS:
             flags = {"target": target, "tasks": SOURCES, "model": MODEL}
-            request = make_request("search", None, flags, SETTINGS)
-            setup, _ = held.enter_context(prepared(request, RunFolder(Path("runs/unused")), True))
-            spaces[target] = Workspace(setup)
+            spaces[target] = held.enter_context(bench(flags, SETTINGS))
         for curriculum, (target, space) in product(curricula(), spaces.items()):
             first = SOURCES.index(curriculum[0].name) if curriculum else 0
             if first % count != number or (target, key(curriculum)) in done:
@@ -105,7 +100,7 @@ def main(shard):
                 name: round(value, 4) for name, value in measure(space, target, curriculum).items()
             }
             row["stage tokens"] = space.tree.stages.job(curriculum).tokens if curriculum else 0
-            row["pool tokens"] = len(space.pool.examples.ids)
+            row["pool tokens"] = len(space.tuner.examples.ids)
             with TABLE.open("a") as file:
                 file.write(json.dumps(row) + "\n")
 

@@ -13,10 +13,12 @@ import numpy as np
 from record import LONG, SHORT, SOURCES, TARGETS, key, read_table
 from scipy.stats import spearmanr
 
+from tacl_peft.commands.setup.strategy import choose_strategy
 from tacl_peft.config import Config
-from tacl_peft.search.choices import choose_strategy
-from tacl_peft.search.loop import ask, tell
-from tacl_peft.strategies.graph import Graph, Stage
+from tacl_peft.curriculum import Stage
+from tacl_peft.searching.loop import ask, tell
+from tacl_peft.searching.strategies.graph import Graph
+from tacl_peft.views.tables import markdown
 
 PROBES = (
     *("ridge", "score", "loss", "calibrated", "fisher", "distance"),
@@ -27,9 +29,7 @@ SEEDS = range(20)
 
 
 def show(title, header, rows):
-    click.echo(f"\n{title}\n")
-    for cells in header, ["---"] * len(header), *rows:
-        click.echo(f"| {' | '.join(map(str, cells))} |")
+    click.echo(f"\n{title}\n\n{markdown([header, *rows], cell=str)}")
 
 
 def firsts(table, target, steps, column):
@@ -75,9 +75,9 @@ def replay(table, target, settings):
     lengths = [Config().batch_size * steps for steps in (SHORT, LONG)]
     config = Config.model_validate({"halving": {"rows": lengths}, **settings})
     strategy, folds = choose_strategy(config)(GRAPH), config.probe_folds()
-    thorough = config.probe_name() + ", 4 folds" * (folds > 1)
+    thorough = f"{config.probe_name()}, 4 folds" if folds > 1 else config.probe_name()
     stages, probed, trials = {}, set(), 0
-    while trials != config.budget and (asked := ask(strategy, config)):
+    while trials != config.budget and (asked := ask(strategy, config.width)):
         probe = config.probe.screen if getattr(strategy, "screening", False) else thorough
         for curriculum in asked[: config.budget - trials if config.budget else None]:
             for prefix in (curriculum[: depth + 1] for depth in range(len(curriculum))):

@@ -15,8 +15,8 @@ import click
 import numpy as np
 from targets import SETTINGS, SINGLES
 
-from tacl_peft.search.request import make_request
-from tacl_peft.tasks.target import load_target
+from tacl_peft.commands.setup.request import make_request
+from tacl_peft.data.target import Splitting, load_target
 
 HERE = Path(__file__).parent
 PACKAGES = {"logistic": ["sentence-transformers", "scikit-learn"], "setfit": ["setfit"]}
@@ -36,8 +36,9 @@ def environment(folder, packages):
 
 
 def rows_of(target):
-    request = make_request("train", None, {"target": target}, SETTINGS)
-    found, _ = load_target(request.names.target, None, {}, request.config)
+    request = make_request("train", None, {"target": target}, SETTINGS, Path("runs/unused"), True)
+    splitting = Splitting(request.config.folds, request.config.test_rows, request.config.seed)
+    found, _ = load_target(request.lineup.tasks[0], None, {}, splitting)
     return found.task, found.whole.pool, found.test
 
 

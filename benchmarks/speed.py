@@ -8,6 +8,7 @@ whose speed drifts treats them alike.
 """
 
 import json
+import os
 import platform
 import time
 from collections import defaultdict
@@ -20,6 +21,7 @@ import transformers
 from peft import LoraConfig, get_peft_model
 from tokenizers import Tokenizer, models
 
+from tacl_peft.data.kinds import Classification
 from tacl_peft.engine import hardware
 from tacl_peft.engine.adapters import adapted_linears
 from tacl_peft.engine.base import load_base, make_base
@@ -48,9 +50,10 @@ def random_examples(count):
 def mnli_examples(base, count):
     from datasets import load_dataset
 
-    from tacl_peft.tasks.catalogue import glue_repository
+    from tacl_peft.data.catalogue.public_tasks import GLUE_REPOSITORY, GLUE_VARIABLE
 
-    rows = load_dataset(glue_repository(), "mnli", split="train").shuffle(seed=0)[:count]
+    repository = os.environ.get(GLUE_VARIABLE) or GLUE_REPOSITORY
+    rows = load_dataset(repository, "mnli", split="train").shuffle(seed=0)[:count]
     texts = list(zip(rows["premise"], rows["hypothesis"], strict=True))
     return base.tokenize(texts, np.array(rows["label"]))
 
@@ -93,9 +96,10 @@ def engine_loop(engine, examples, members):
     """The batches are dealt out among the members. A job's set-up is timed too."""
 
     def train(batches):
-        heads = (Head(3, len(examples)),)
+        heads = (Head(Classification(("a", "b", "c")), len(examples)),)
         jobs = [
-            Job({}, examples, tuple(batches[m::members]), heads, RATE, m) for m in range(members)
+            Job("supervised", {}, examples, tuple(batches[m::members]), heads, RATE, m)
+            for m in range(members)
         ]
         list(engine.train(jobs))
 

@@ -16,17 +16,13 @@ import cells
 import click
 import numpy as np
 import torch
+from bench import bench
 from transformers import AutoModelForSequenceClassification, get_linear_schedule_with_warmup
 
 import tacl_peft
+from tacl_peft.curriculum import Stage
+from tacl_peft.data.samplers import shuffled_batches, steps_for
 from tacl_peft.engine.hardware import DTYPES
-from tacl_peft.runs.folder import RunFolder
-from tacl_peft.search.request import make_request
-from tacl_peft.search.run import prepared
-from tacl_peft.search.workspace import Workspace
-from tacl_peft.strategies.graph import Stage
-from tacl_peft.tasks.samplers import shuffled_batches
-from tacl_peft.tasks.task import steps_for
 
 CONFIG = Path(__file__).parents[1] / "configs/paper-six-tasks.yaml"
 FULL_RATE = 3e-5
@@ -72,19 +68,23 @@ class StockSearch:
         with torch.no_grad():
             parts = np.split(np.arange(len(held)), range(32, len(held), 32))
             logits = torch.cat([self.forward(model, held.take(rows)) for rows in parts])
-        return self.space.pool.measure(logits.numpy(), held.labels).score
+        return self.space.tuner.measure(logits.numpy(), held.labels).score
 
     def run(self, name, sources, folder):
-        pool, test, path = self.space.pool, self.space.part.test, ()
-        (split,) = pool.probe_splits
-        probe = *map(pool.examples.take, (split.train, split.held)), self.config.probe.passes
+        tuner, test, path = self.space.tuner, self.space.part.test, ()
+        (split,) = tuner.probe_splits
+        probe = *map(tuner.examples.take, (split.train, split.held)), self.config.probe.passes
         model = root = AutoModelForSequenceClassification.from_pretrained(name)
         for depth in range(self.config.depth):
             children = [(*path, Stage((source,))) for source in sources]
             path = max(children, key=lambda child: self.score(self.after(model, child), *probe))
             model = self.after(model, path)
             model.save_pretrained(folder / str(depth))
-        final = pool.examples, self.base.tokenize(test.texts, test.labels), self.config.final.passes
+        final = (
+            tuner.examples,
+            self.base.tokenize(test.texts, test.labels),
+            self.config.final.passes,
+        )
         scores = {"score": self.score(model, *final), "direct": self.score(root, *final)}
         return {"curriculum": [stage.name for stage in path], **scores}
 
@@ -104,13 +104,12 @@ def ours(flags, settings, folder):
 
 
 def stock(flags, settings, folder):
-    request = make_request("search", CONFIG, flags | {"store": folder}, settings)
-    with prepared(request, RunFolder(folder / "unused"), True) as (setup, _):
-        search, sources = StockSearch(Workspace(setup)), sorted(setup.inputs.sources.by_name)
+    with bench(flags | {"store": folder}, settings, CONFIG) as space:
+        search, sources = StockSearch(space), space.sources
         torch.manual_seed(0)
         started = time.perf_counter()
         found = search.run(flags["model"], sources, folder)
-        return took(started, folder) | found | {"precision": setup.config.precision}
+        return took(started, folder) | found | {"precision": space.config.precision}
 
 
 @click.command(help=__doc__)

@@ -1,7 +1,6 @@
 # tacl-peft search configs/large-graph.yaml --target tickets.csv --tasks default,sources/ -o runs/large
 #
 # For tens to hundreds of sources on an 8 GB card. Each file in the folder `sources/` is a source.
-format: 1
 tasks: [default]
 # Every source gets 512 rows, and a fifth of them go on at each rung.
 strategy: halving

@@ -3,7 +3,6 @@
 #
 # The paper's large graph, whose targets are mrpc, qnli and rte. It gives no sizes for the three
 # added tasks, so these take 1,024 rows, and all of WNLI. Add `--mode full` to train as it does.
-format: 1
 tasks: [sst2@128, mrpc@128, mnli@1024, qnli@1024, qqp@1024, rte@2048, stsb@1024, cola@1024, wnli]
 strategy: greedy
 depth: 4

@@ -3,7 +3,6 @@
 #
 # The paper's small graph, with the sizes of its Table 1. Any of the tasks can be the target: it
 # leaves the sources and keeps its size. Add `--mode full` to train as the paper does.
-format: 1
 tasks: [sst2@128, mrpc@128, mnli@1024, qnli@1024, qqp@1024, rte@2048]
 strategy: greedy
 depth: 4

@@ -3,8 +3,6 @@
 The public API is what `__all__` lists. The modules behind it may change.
 """
 
-# Several of these functions share a name with a package. Python binds a package's name only
-# when it is first imported, which `api` does before the functions take the names here.
 from tacl_peft.api import (
     Demo,
     compare,
@@ -23,18 +21,25 @@ from tacl_peft.api import (
     tasks,
     train,
 )
-from tacl_peft.comparison.outputs import Comparison
+from tacl_peft.curriculum import Curriculum, Stage
+from tacl_peft.data.catalogue.public_tasks import Listing
 from tacl_peft.errors import InputError, TaclError
-from tacl_peft.export.outputs import Evaluation, Export, Prediction
-from tacl_peft.report.breakdown import ClassScore
-from tacl_peft.report.inspection import Inspection, Row
+from tacl_peft.outputs import (
+    ClassScore,
+    Evaluation,
+    Export,
+    Inspection,
+    Plan,
+    Prediction,
+    Row,
+    StoredNode,
+)
+from tacl_peft.runs.comparison import Comparison
 from tacl_peft.runs.multitask import MultitaskResult
-from tacl_peft.runs.plan import Plan
 from tacl_peft.runs.result import Result
-from tacl_peft.search.probes.protocol import Candidates, Estimate, Probe, Validation
-from tacl_peft.store.outputs import StoredNode
-from tacl_peft.strategies.graph import Curriculum, Graph, Stage, Strategy
-from tacl_peft.tasks.catalogue import Listing
+from tacl_peft.searching.probes.protocol import Candidates, Probe
+from tacl_peft.searching.strategies.graph import Graph, Strategy
+from tacl_peft.training.estimates import Estimate, Validation
 
 __all__ = [
     "Candidates",

@@ -9,30 +9,37 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TextIO, TypeAlias, overload
 
-from tacl_peft.comparison.outputs import Comparison
 from tacl_peft.console import log, printable, reporting
-from tacl_peft.export.outputs import Evaluation, Export, Prediction
-from tacl_peft.multitask.variants import VariantName
-from tacl_peft.report.inspection import Inspection, Row
-from tacl_peft.report.terminal import state_of
-from tacl_peft.runs.journal import read_entries
+from tacl_peft.data.catalogue.public_tasks import Listing, listing
+from tacl_peft.data.kinds import KindName
+from tacl_peft.multitasking.variants import VariantName
+from tacl_peft.outputs import (
+    Evaluation,
+    Export,
+    FormatName,
+    Inspection,
+    Plan,
+    Prediction,
+    Row,
+    StoredNode,
+)
+from tacl_peft.runs.comparison import Comparison
 from tacl_peft.runs.multitask import MultitaskResult
-from tacl_peft.runs.plan import Plan
 from tacl_peft.runs.result import Result
-from tacl_peft.search.probes.protocol import Probe
-from tacl_peft.store.outputs import StoredNode
-from tacl_peft.strategies.graph import Graph, Strategy
-from tacl_peft.tasks.catalogue import Listing, listing
+from tacl_peft.searching.probes.protocol import Probe
+from tacl_peft.searching.strategies.graph import Graph, Strategy
+from tacl_peft.views.terminal import state_of
 
 if TYPE_CHECKING:
     from datasets import Dataset, DatasetDict
     from pandas import DataFrame
 
 PathName: TypeAlias = str | PathLike[str]
-Task: TypeAlias = "PathName | Dataset | DatasetDict | DataFrame"
-Tasks: TypeAlias = "Task | Sequence[Task] | Mapping[str, Task]"
+TaskLike: TypeAlias = "PathName | Dataset | DatasetDict | DataFrame"
+TasksLike: TypeAlias = "TaskLike | Sequence[TaskLike] | Mapping[str, TaskLike]"
 
 _HINTS = ("text", "label", "kind", "metric", "sheet", "header")
+_SECTIONS = dict.fromkeys(_HINTS, "target.") | dict.fromkeys(("variant", "sampler"), "multitask.")
 _DEMO_MODEL = "google/bert_uncased_L-2_H-128_A-2"
 
 
@@ -41,11 +48,11 @@ def search(
     config: PathName | None = None,
     *,
     output: PathName,
-    target: "Task | None" = None,
-    test: "Task | None" = None,
+    target: "TaskLike | None" = None,
+    test: "TaskLike | None" = None,
     folds: int | None = None,
-    unlabelled: "Task | None" = None,
-    tasks: "Tasks | None" = None,
+    unlabelled: "TaskLike | None" = None,
+    tasks: "TasksLike | None" = None,
     strategy: str | Strategy | Callable[[Graph], Strategy] | None = None,
     probe: str | Probe | None = None,
     depth: int | None = None,
@@ -54,7 +61,7 @@ def search(
     dry_run: Literal[False] = False,
     text: str | Sequence[str] | None = None,
     label: str | None = None,
-    kind: Literal["classification", "regression"] | None = None,
+    kind: KindName | None = None,
     metric: str | None = None,
     sheet: str | None = None,
     header: bool | None = None,
@@ -74,11 +81,11 @@ def search(  # type: ignore[misc]
     config: PathName | None = None,
     *,
     output: PathName,
-    target: "Task | None" = None,
-    test: "Task | None" = None,
+    target: "TaskLike | None" = None,
+    test: "TaskLike | None" = None,
     folds: int | None = None,
-    unlabelled: "Task | None" = None,
-    tasks: "Tasks | None" = None,
+    unlabelled: "TaskLike | None" = None,
+    tasks: "TasksLike | None" = None,
     strategy: str | Strategy | Callable[[Graph], Strategy] | None = None,
     probe: str | Probe | None = None,
     depth: int | None = None,
@@ -87,7 +94,7 @@ def search(  # type: ignore[misc]
     dry_run: bool = False,
     text: str | Sequence[str] | None = None,
     label: str | None = None,
-    kind: Literal["classification", "regression"] | None = None,
+    kind: KindName | None = None,
     metric: str | None = None,
     sheet: str | None = None,
     header: bool | None = None,
@@ -113,14 +120,14 @@ def train(
     config: PathName | None = None,
     *,
     output: PathName,
-    target: "Task | None" = None,
-    test: "Task | None" = None,
+    target: "TaskLike | None" = None,
+    test: "TaskLike | None" = None,
     folds: int | None = None,
-    unlabelled: "Task | None" = None,
-    curriculum: "Tasks | None" = None,
+    unlabelled: "TaskLike | None" = None,
+    curriculum: "TasksLike | None" = None,
     text: str | Sequence[str] | None = None,
     label: str | None = None,
-    kind: Literal["classification", "regression"] | None = None,
+    kind: KindName | None = None,
     metric: str | None = None,
     sheet: str | None = None,
     header: bool | None = None,
@@ -149,26 +156,29 @@ def _run(
     dry_run: bool = False,
     **flags: object,
 ) -> Any:
-    from tacl_peft.search.request import make_request
+    from tacl_peft.commands.setup.request import make_request
 
-    flags |= {f"target.{key}": flags.pop(key) for key in _HINTS}
+    dotted = {_SECTIONS.get(key, "") + key: value for key, value in flags.items()}
     with reporting(quiet, verbose):
-        request = make_request(command, config, flags, settings or {})
-        from tacl_peft.search.run import execute, rehearse
+        request = make_request(command, config, dotted, settings or {}, Path(output), force)
+        from tacl_peft.commands import dry_run as dry
+        from tacl_peft.commands import multitask, search
 
-        return (rehearse if dry_run else execute)(request, Path(output), force)
+        if command == "multitask":
+            return multitask.multitask(request)
+        return dry.dry_run(request) if dry_run else search.search(request)
 
 
 def multitask(
     config: PathName | None = None,
     *,
     output: PathName,
-    tasks: "Tasks | None" = None,
+    tasks: "TasksLike | None" = None,
     variant: VariantName | None = None,
     sampler: Literal["exhaustive", "looped", "balanced", "round-robin", "temperature"]
     | None = None,
-    curriculum: "Tasks | None" = None,
-    unlabelled: "Task | None" = None,
+    curriculum: "TasksLike | None" = None,
+    unlabelled: "TaskLike | None" = None,
     model: PathName | Sequence[PathName] | None = None,
     mode: Literal["lora", "full"] | None = None,
     seed: int | None = None,
@@ -183,19 +193,7 @@ def multitask(
 
     The same call on the same `output` resumes the run from its last epoch.
     """
-    flags = {"tasks": tasks, "curriculum": curriculum, "unlabelled": unlabelled, "model": model}
-    flags |= {"multitask.variant": variant, "multitask.sampler": sampler}
-    with reporting(quiet, verbose):
-        from tacl_peft.search.request import as_settings
-        from tacl_peft.settings import load_config
-
-        given, objects = as_settings(
-            {**flags, "mode": mode, "seed": seed, "device": device, "store": store}
-        )
-        resolved = load_config(None if config is None else Path(config), given, settings or {})
-        from tacl_peft.search.multitask_run import execute
-
-        return execute(resolved, objects, Path(output), force)
+    return _run("multitask", **locals())
 
 
 def compare(
@@ -220,12 +218,13 @@ def compare(
     """
     flags = {"model": model, "mode": mode, "seed": seed, "device": device, "store": store}
     with reporting(quiet, verbose):
-        from tacl_peft.comparison.grid import in_shard, make_grid
-        from tacl_peft.search.request import as_settings
+        from tacl_peft.commands.compare_grid import in_shard, make_grid
+        from tacl_peft.commands.setup.request import as_settings
 
-        resolved, places = make_grid(Path(config), as_settings(flags)[0] | dict(settings or {}))
+        given = as_settings(flags)[0] | dict(settings or {})
+        resolved, places = make_grid(Path(config), given, Path(output), force)
         own = in_shard(places, shard, force)
-        from tacl_peft.comparison.run import ComparisonFolder
+        from tacl_peft.commands.compare import ComparisonFolder
 
         folder = ComparisonFolder(Path(output), resolved, places)
         return (folder.plan if dry_run else folder.fill)(own, force)
@@ -234,6 +233,7 @@ def compare(
 def show(run: PathName, *, quiet: bool = False) -> Result | MultitaskResult | None:
     """Print a run's result and tree, unless `quiet`. It has no result until it has finished."""
     from tacl_peft.runs.folder import RunFolder
+    from tacl_peft.runs.journal import read_entries
 
     folder = RunFolder(Path(run))
     result = folder.result() if folder.is_finished() else None
@@ -244,23 +244,23 @@ def show(run: PathName, *, quiet: bool = False) -> Result | MultitaskResult | No
 
 def report(run: PathName, *, output: PathName | None = None) -> Path:
     """Write a finished run's `report.html` again, or write it to `output`."""
-    from tacl_peft.report.page import write_report
     from tacl_peft.runs.folder import RunFolder
+    from tacl_peft.views.report import write_report
 
     return write_report(RunFolder(Path(run)), Path(output) if output else None)
 
 
 @overload
-def inspect(task: Task, *, rows: Literal[False] = False, **options: Any) -> Inspection: ...
+def inspect(task: TaskLike, *, rows: Literal[False] = False, **options: Any) -> Inspection: ...
 @overload
-def inspect(task: Task, *, rows: Literal[True], **options: Any) -> list[Row]: ...
+def inspect(task: TaskLike, *, rows: Literal[True], **options: Any) -> list[Row]: ...
 def inspect(  # type: ignore[misc]
-    task: Task,
+    task: TaskLike,
     *,
     rows: bool = False,
     text: str | Sequence[str] | None = None,
     label: str | None = None,
-    kind: Literal["classification", "regression"] | None = None,
+    kind: KindName | None = None,
     metric: str | None = None,
     sheet: str | None = None,
     header: bool | None = None,
@@ -271,9 +271,9 @@ def inspect(  # type: ignore[misc]
 ) -> Inspection | list[Row]:
     """Read a task's training rows as a run would, and describe them, or give the `rows`."""
     hints = {f"target.{key}": value for key, value in locals().items() if key in _HINTS}
-    from tacl_peft.search.inspecting import inspect_task, read_rows
+    from tacl_peft.commands.inspect import inspect_task, read_rows
+    from tacl_peft.data.spec import as_text
     from tacl_peft.settings import load_config
-    from tacl_peft.tasks.spec import as_text
 
     objects: dict[str, Any] = {}
     flags = {"target": as_text(task, "data", objects), "model": model and str(model), **hints}
@@ -281,11 +281,12 @@ def inspect(  # type: ignore[misc]
         config = load_config(
             None, {k: v for k, v in flags.items() if v is not None}, settings or {}
         )
-        return read_rows(config, objects) if rows else inspect_task(config, objects)
+        names_model = bool(model) or "model" in (settings or {})
+        return read_rows(config, objects) if rows else inspect_task(config, objects, names_model)
 
 
 def tasks() -> list[Listing]:
-    """The catalogue's public tasks."""
+    """List the catalogue's public tasks."""
     return listing()
 
 
@@ -293,7 +294,7 @@ def export(
     run: PathName,
     output: PathName,
     *,
-    format: Literal["merged", "adapter", "encoder"] = "merged",
+    format: FormatName = "merged",
     pick: Literal["curriculum", "direct"] | None = None,
     task: str | None = None,
     force: bool = False,
@@ -302,22 +303,22 @@ def export(
 ) -> Export:
     """Write the model that the verdict ships, or `pick`, for stock `transformers` or `peft`."""
     with reporting(quiet, verbose):
-        from tacl_peft.export.write import write_export
+        from tacl_peft.commands.export import write_export
 
         return write_export(Path(run), Path(output), format, pick, task, force)
 
 
 @overload
 def predict(
-    model: PathName, data: Task, *, stream: Literal[False] = False, **options: Any
+    model: PathName, data: TaskLike, *, stream: Literal[False] = False, **options: Any
 ) -> list[Prediction]: ...
 @overload
 def predict(
-    model: PathName, data: Task, *, stream: Literal[True], **options: Any
+    model: PathName, data: TaskLike, *, stream: Literal[True], **options: Any
 ) -> Iterator[Prediction]: ...
 def predict(  # type: ignore[misc]
     model: PathName,
-    data: Task,
+    data: TaskLike,
     *,
     task: str | None = None,
     output: PathName | TextIO | None = None,
@@ -341,13 +342,12 @@ def predict(  # type: ignore[misc]
 
     def predictions() -> Iterator[Prediction]:
         with reporting(quiet, verbose):
-            from tacl_peft.export.predictions import Answers, predict_rows
+            from tacl_peft.commands.predict import predict_rows
+            from tacl_peft.inference.answers import Answers
 
             place = Path(output) if isinstance(output, str | PathLike) else output
-            hints, answers = (
-                {"text": text, "sheet": sheet, "header": header},
-                Answers(top_k, min_score),
-            )
+            hints = {"text": text, "sheet": sheet, "header": header}
+            answers = Answers(top_k, min_score)
             yield from predict_rows(
                 Path(model), task, data, place, as_json, hints, lines, answers, device
             )
@@ -357,7 +357,7 @@ def predict(  # type: ignore[misc]
 
 def evaluate(
     model: PathName,
-    data: Task,
+    data: TaskLike,
     *,
     task: str | None = None,
     text: str | Sequence[str] | None = None,
@@ -371,14 +371,14 @@ def evaluate(
 ) -> Evaluation:
     """Score a run or an export on a task: on its validation split if it has one, else all rows."""
     with reporting(quiet, verbose):
-        from tacl_peft.export.predictions import evaluate_rows
+        from tacl_peft.commands.evaluate import evaluate_rows
 
         hints = {"text": text, "label": label, "metric": metric, "sheet": sheet, "header": header}
         return evaluate_rows(Path(model), task, data, hints, device)
 
 
 def store_list(*, store: PathName | None = None) -> list[StoredNode]:
-    """The store's nodes, the most recently used first."""
+    """List the store's nodes, the most recently used first."""
     from tacl_peft.config import Config
     from tacl_peft.store.upkeep import list_nodes
 
@@ -400,13 +400,13 @@ def store_gc(
     *, max_size: int | str | None = None, store: PathName | None = None
 ) -> list[StoredNode]:
     """Remove the least recently used nodes down to `max_size`, such as "2GB", and give those."""
-    from tacl_peft.config import Collection, Config
+    from tacl_peft.config import Config, GcConfig
     from tacl_peft.settings import checked
     from tacl_peft.store.upkeep import collect
 
     config = Config.model_validate({"store": store})
     size = config.disk_cap if max_size is None else max_size
-    return collect(config.store_folder(), checked(Collection, {"max_size": size}).max_size)
+    return collect(config.store_folder(), checked(GcConfig, {"max_size": size}).max_size)
 
 
 @dataclass(frozen=True)
@@ -430,7 +430,7 @@ def demo(
     verbose: bool = False,
 ) -> Demo:
     """Search, export and predict on a small synthetic graph, all inside `output`."""
-    from tacl_peft.synthetic.folder import prepare
+    from tacl_peft.commands.demo import prepare
 
     run = Path(output)
     with reporting(quiet, verbose):

@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -17,7 +16,7 @@ from pydantic import (
     model_validator,
 )
 
-from tacl_peft.files import FORMAT
+from tacl_peft.curriculum import DEFAULT_SOURCES
 
 ROOT = "root"  # in `edges`, the base model
 AUTO_MODELS = (
@@ -26,6 +25,7 @@ AUTO_MODELS = (
     "sentence-transformers/all-MiniLM-L12-v2",
     "sentence-transformers/all-mpnet-base-v2",
 )
+FULL_MODE = {"rate": 3e-5, "final": {"passes": 4}}  # the defaults there, from BERT's authors
 
 
 def _not_a_flag(value: object) -> object:
@@ -35,7 +35,7 @@ def _not_a_flag(value: object) -> object:
 
 
 def _listed(value: Any) -> Any:
-    """`a,b` stands for a list."""
+    """Take `a,b`, or a lone number, for a list."""
     if isinstance(value, int | float) and not isinstance(value, bool):
         return [value]
     if isinstance(value, str):
@@ -60,7 +60,9 @@ def _seconds(value: object) -> object:
 Count = Annotated[int, BeforeValidator(_not_a_flag), Field(gt=0)]
 Positive = Annotated[float, BeforeValidator(_not_a_flag), Field(gt=0, allow_inf_nan=False)]
 Share = Annotated[float, Field(gt=0, lt=1)]
-Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+CommaList = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+Counts = Annotated[tuple[Count, ...], BeforeValidator(_listed), Field(min_length=1)]
+Positives = Annotated[tuple[Positive, ...], BeforeValidator(_listed), Field(min_length=1)]
 
 
 class Section(BaseModel):
@@ -71,7 +73,7 @@ class TaskConfig(Section):
     model_config = ConfigDict(coerce_numbers_to_str=True)  # a column or a sheet may be named 2024
 
     task: str
-    text: Annotated[Names, Field(min_length=1, max_length=2)] | None = None
+    text: Annotated[CommaList, Field(min_length=1, max_length=2)] | None = None
     label: str | None = None
     kind: Literal["classification", "regression"] | None = None
     metric: str | None = None
@@ -87,7 +89,7 @@ class TaskConfig(Section):
 class FixedStage(Section):
     """An entry of `stages`, as `result.json` writes it."""
 
-    tasks: Annotated[Names, Field(min_length=1)]
+    tasks: Annotated[CommaList, Field(min_length=1)]
     steps: Count | None = None
     rows: Count | None = None
     first_row: Annotated[int, Field(ge=0)] | None = None
@@ -118,21 +120,15 @@ class FinalConfig(Section):
     passes: Count = 6
     seeds: Count = 3
     rate: Positive | None = None  # else the best of `rates`
-    rates: Annotated[tuple[Positive, ...], BeforeValidator(_listed), Field(min_length=1)] | None = (
-        None
-    )
+    rates: Positives | None = None  # else see `Config.final_rates`
 
 
 class HalvingConfig(Section):
-    rows: Annotated[tuple[Count, ...], BeforeValidator(_listed), Field(min_length=1)] = (
-        1024,
-        4096,
-        16384,
-    )
+    rows: Counts = (1024, 4096, 16384)
     keep: Share = 1 / 3
     finalists: Count = 3
     beam: Count = 2
-    spared: Names = ("mnli",)
+    spared: CommaList = ("mnli",)
 
 
 class MctsConfig(Section):
@@ -153,7 +149,7 @@ class MultitaskConfig(Section):
 
 
 class CompareConfig(Section):
-    targets: Names = ()  # else `target`
+    targets: CommaList = ()  # else `target`
     strategies: Annotated[dict[str, dict[str, Any] | None], Field(min_length=1)] = dict.fromkeys(
         ("direct", "halving")
     )
@@ -169,21 +165,22 @@ class CompareConfig(Section):
         return dict.fromkeys(names) if is_plain else value
 
 
-class Collection(Section):
-    """Of `store gc`."""
+class GcConfig(Section):
+    """The settings of `store gc`."""
 
     max_size: ByteSize
 
 
 class Config(Section):
-    format: int = FORMAT
+    format: int | None = None  # with one, the defaults are those of format_1.yaml
     target: TaskConfig | None = None
     test: TaskConfig | None = None
     tasks: Annotated[tuple[TaskConfig, ...], BeforeValidator(_listed)] = ()
+    default_group: Annotated[CommaList, Field(min_length=1)] = DEFAULT_SOURCES
     unlabelled: TaskConfig | None = None
     local: dict[str, str] | str | None = None
     edges: tuple[tuple[str, str], ...] | None = None
-    curriculum: Names = ()
+    curriculum: CommaList = ()
     stages: tuple[FixedStage, ...] = ()
 
     model: str | Annotated[tuple[str, ...], Field(min_length=1)] = "google-bert/bert-base-uncased"
@@ -248,22 +245,8 @@ class Config(Section):
             raise ValueError("expected a list of tasks after each task")
         return [(start, end) for start in ends for end in ends[start]]
 
-    @model_validator(mode="wrap")
-    @classmethod
-    def _full_mode_defaults(cls, values: Any, check: Callable[[Any], "Config"]) -> "Config":
-        """BERT's authors' figures, except that a random head on a small pool needs longer."""
-        config = check(values)
-        if config.mode != "full" or not isinstance(values, dict):
-            return config
-        passes = {"probe": 8, "final": 8} if config.as_published else {"final": 4}
-        sections = {
-            name: {"passes": count, **getattr(config, name).model_dump(exclude_unset=True)}
-            for name, count in passes.items()
-        }
-        return check({"rate": 3e-5, **values, **sections})
-
     def named_models(self) -> list[str]:
-        """`a,b` stands for a list, unless it is a folder."""
+        """List the models as they were named. `a,b` is a list, unless it is a folder."""
         names: Any = self.model
         if isinstance(names, str):
             return [names] if Path(names).is_dir() else _listed(names) or [names]
@@ -280,27 +263,27 @@ class Config(Section):
         return self.probe.folds or (4 if self.strategy == "halving" else 1)
 
     def halving_steps(self) -> list[int]:
-        """The lengths of its stages. `stage.steps`, when given, is the longest."""
+        """List the lengths of its stages. `stage.steps`, when given, is the longest."""
         lengths = sorted(-(-rows // self.batch_size) for rows in self.halving.rows)
         longest = self.stage.steps or lengths[-1]
         return [*(steps for steps in lengths if steps < longest), longest]
 
     def rows_in_reach(self) -> int:
-        """The most of one source that `halving` could train on."""
+        """Count the most rows of one source that `halving` could train on."""
         return self.depth * self.halving_steps()[-1] * self.batch_size
 
     def final_rates(self) -> tuple[float, ...]:
-        """Of rates that do equally well, the earliest wins."""
+        """List the rates that a final chooses from. Of equals, the earliest wins."""
         if self.final.rate:
             return (self.final.rate,)
         return self.final.rates or tuple(round(self.rate * times, 12) for times in (1, 0.4, 2.5))
 
     def simulations(self) -> int:
-        """As published, MCTS searches again for each stage, and the budget is for all of them."""
+        """Count MCTS's trials. As published, each stage gets as many, out of the one budget."""
         return self.mcts.simulations or (None if self.as_published else self.budget) or 32
 
     def sampler(self) -> str:
-        """Gradient surgery needs every task in each batch."""
+        """Name the sampler. Gradient surgery needs every task in each batch."""
         has_surgery = self.multitask.variant in ("pcgrad", "ensemble")
         return self.multitask.sampler or ("round-robin" if has_surgery else "temperature")
 

@@ -19,7 +19,7 @@ _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\
 
 
 def printable(text: str) -> str:
-    """With what could steer a terminal spelt out, as `\\x1b`."""
+    """Spell out, as `\\x1b`, whatever could steer a terminal."""
     return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
@@ -59,7 +59,7 @@ def reporting(quiet: bool, verbose: bool, libraries: bool = True) -> Iterator[No
 
 
 def _hush_libraries(undo: ExitStack) -> None:
-    """They report every replaced head as a fault, and draw a bar for each file that they open."""
+    """Silence the libraries, which report every new head, and draw a bar for every file."""
     from datasets.utils import logging as datasets_log
     from huggingface_hub import utils as hub
     from transformers.utils import logging as transformers_log

@@ -1,6 +1,6 @@
 """The errors that a user can act on. The command line shows them without a traceback."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
 from difflib import get_close_matches
 
 
@@ -12,6 +12,10 @@ class InputError(TaclError, ValueError):
     """A task, model, setting or folder cannot be used as given."""
 
 
+class NeedsHintError(InputError):
+    """A file can be read in several ways, and the message names the flag that settles it."""
+
+
 def suggest(found: str, known: Iterable[str]) -> str:
     """Say what to try in place of an unknown name."""
     names = list(known)
@@ -20,6 +24,17 @@ def suggest(found: str, known: Iterable[str]) -> str:
     return f"{guess}Choose from: {', '.join(names)}."
 
 
+def check_known(what: str, name: object, known: Collection[str]) -> None:
+    if name not in known:
+        raise InputError(f"Unknown {what} {name!r}. {suggest(str(name), known)}")
+
+
+def some_of(names: Sequence[object], most: int = 10) -> str:
+    """List the first names, and count the rest."""
+    listed = ", ".join(map(str, names[:most]))
+    return f"{listed} and {len(names) - most} more" if len(names) > most else listed
+
+
 def first_line(error: BaseException) -> str:
-    """The gist of a library's error."""
+    """Give the gist of a library's error."""
     return str(error).strip().partition("\n")[0] or type(error).__name__

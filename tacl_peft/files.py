@@ -37,7 +37,7 @@ def written_whole(path: Path) -> Iterator[Path]:
 
 
 def leftovers(folder: Path) -> list[Path]:
-    """The temporary files of writers that are at work, or were killed."""
+    """Give the temporary files of writers that are at work, or were killed."""
     return [path for path in folder.glob(f".{'[0-9a-f]' * 32}.tmp") if path.is_file()]
 
 
@@ -63,7 +63,7 @@ def check_movable(path: Path) -> None:
 
 
 def move_aside(path: Path) -> None:
-    """What `--force` does with an old run or export."""
+    """Rename an old run or export to `NAME.old1`, as `--force` does."""
     if not is_occupied(path):
         return
     check_movable(path)

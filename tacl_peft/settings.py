@@ -1,33 +1,64 @@
 """How a config file, flags and `--set` combine into a `Config`, and what is wrong with them."""
 
 from collections.abc import Iterable, Mapping
+from functools import reduce
 from pathlib import Path
 from typing import Any, TypeVar
 
 import yaml
 from pydantic import ValidationError
 
-from tacl_peft.config import CompareConfig, Config, FixedStage, Section, TaskConfig
+from tacl_peft.config import FULL_MODE, CompareConfig, Config, FixedStage, Section, TaskConfig
 from tacl_peft.errors import InputError, first_line, suggest
 from tacl_peft.files import FORMAT, check_format
 
 S = TypeVar("S", bound=Section)
 
+FORMAT_1 = Path(__file__).with_name("format_1.yaml")
 _MOST_LEVELS, _MOST_VALUES = 20, 1_000_000
 
 
-def load_config(path: Path | None, *layers: Mapping[str, object]) -> Config:
-    """The file, under layers of dotted keys. A later layer wins."""
+def load_config(
+    path: Path | None, *layers: Mapping[str, object], kept: Mapping[str, Any] | None = None
+) -> Config:
+    """Read the file, under layers of dotted keys. A later layer wins."""
     values = read_yaml(path) if path else {}
     for layer in layers:
         for key, value in layer.items():
             _assign(values, key.split(".", _MOST_LEVELS), value)
     check_format(values.get("format", FORMAT), path or Path("The config"))
-    return checked(Config, values)
+    given = checked(Config, values)
+    return checked(Config, _merged(defaults_for(given, kept), given.model_dump(exclude_unset=True)))
+
+
+def defaults_for(config: Config, kept: Mapping[str, Any] | None) -> dict[str, Any]:
+    """Give the value of each setting that is left out. A run that resumes has `kept` its own."""
+    is_full = config.mode == "full"
+    layers = [Config().model_dump(mode="json", exclude={"format", "compare"})]
+    if config.format or config.as_published or kept is not None:
+        # For a run, this gives the settings that are newer than it their old behaviour.
+        old = read_yaml(FORMAT_1)
+        layers.append(old["any mode"])
+        if is_full:
+            layers += [
+                old["full mode"],
+                old["full mode, as published"] if config.as_published else {},
+            ]
+    elif is_full:
+        layers.append(FULL_MODE)
+    return reduce(_merged, [*layers, kept or {}], {})
+
+
+def _merged(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
+    merged = {**under, **over}
+    for key in under.keys() & over.keys():
+        if isinstance(under[key], dict) and isinstance(over[key], dict):
+            merged[key] = _merged(under[key], over[key])
+    return merged
 
 
 def checked(kind: type[S], values: Mapping[str, object]) -> S:
-    """All faults are reported together."""
+    """Validate settings, and report all their faults together."""
     try:
         return kind.model_validate(values)
     except ValidationError as error:
@@ -53,7 +84,7 @@ def read_yaml(path: Path) -> dict[str, Any]:
 
 
 def parse_setting(text: str) -> tuple[str, object]:
-    """`KEY=VALUE`, with the value in YAML."""
+    """Parse `KEY=VALUE`, with the value in YAML."""
     key, equals, value = text.partition("=")
     if not equals or not key.strip():
         raise InputError(f"Expected --set KEY=VALUE, found {text!r}. Try --set final.seeds=5.")
@@ -64,7 +95,7 @@ def parse_setting(text: str) -> tuple[str, object]:
 
 
 def _load(text: str | bytes, source: str) -> Any:
-    """Its size is counted first, since a few aliases can stand for billions of values."""
+    """Parse YAML. Its size is counted first, since a few aliases can stand for billions."""
     anchors: dict[str | None, int] = {}
     opened: list[tuple[str | None, int]] = []
     count = 0
@@ -85,7 +116,7 @@ def _load(text: str | bytes, source: str) -> Any:
 
 
 def flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, object]:
-    """Nested settings under dotted keys."""
+    """Put nested settings under dotted keys."""
     flat: dict[str, object] = {}
     for key, value in values.items():
         nested = isinstance(value, dict)

@@ -84,6 +84,23 @@ def search_flags(inputs):
 
 
 @pytest.fixture
+def later_defaults():
+    """Change some defaults, as a later version might."""
+    from tacl_peft.config import Config
+
+    with pytest.MonkeyPatch.context() as patch:
+
+        def change(**defaults):
+            for name, value in defaults.items():
+                patch.setattr(Config.model_fields[name], "default", value)
+            Config.model_rebuild(force=True)
+            assert {name: getattr(Config(), name) for name in defaults} == defaults
+
+        yield change
+    Config.model_rebuild(force=True)
+
+
+@pytest.fixture
 def real_glue():
     folder = os.environ.get("TACL_PEFT_GLUE")
     if not folder or not Path(folder).is_dir():

@@ -8,8 +8,8 @@ from tacl_peft.cli.main import main
 
 # Every line that reads or writes a run or a store, and those of a training step.
 _WATCHED = (
-    *("files.py", "folder.py", "journal.py", "nodes.py"),
-    *("finals.py", "conclusion.py", "cohort.py"),
+    *("tacl_peft/files.py", "runs/folder.py", "runs/journal.py", "store/nodes.py"),
+    *("evaluation/finals.py", "commands/search.py", "engine/cohort.py"),
 )
 
 
@@ -26,7 +26,7 @@ def with_signal(flags, number, at_line, count_file):
 
     def on_call(frame, *_):
         name = frame.f_code.co_filename
-        return on_line if name.endswith(_WATCHED) and "tacl_peft" in name else None
+        return on_line if name.endswith(_WATCHED) else None
 
     sys.settrace(on_call)
     try:

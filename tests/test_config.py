@@ -3,10 +3,8 @@ from pathlib import Path
 import pytest
 
 from tacl_peft import InputError
-from tacl_peft.comparison.grid import make_grid
-from tacl_peft.search.multitask_inputs import check_settings
-from tacl_peft.search.names import for_multitask
-from tacl_peft.search.request import make_request
+from tacl_peft.commands.compare_grid import make_grid
+from tacl_peft.commands.setup.lineup import for_multitask, for_search
 from tacl_peft.settings import load_config
 
 CONFIGS = Path(__file__).parents[1] / "configs"
@@ -81,15 +79,14 @@ TABLE_1 = {"sst2": 128, "mrpc": 128, "mnli": 1024, "qnli": 1024, "qqp": 1024, "r
     ],
 )
 def test_the_papers_graphs(name, sizes):
-    names = make_request("search", CONFIGS / f"{name}.yaml", {"target": "rte"}, {}).names
-    assert {spec.name: spec.limit for spec in [names.target, *names.sources]} == sizes
+    names = for_search(load_config(CONFIGS / f"{name}.yaml", {"target": "rte"}))
+    assert {spec.name: spec.limit for spec in [*names.tasks, *names.sources]} == sizes
     assert len(names.sources) == len(sizes) - 1
 
 
 @pytest.mark.parametrize("path", sorted(CONFIGS.glob("multitask/*.yaml")), ids=lambda p: p.stem)
 def test_a_multitask_config_loads(path):
     config = load_config(path)
-    check_settings(config, 3)
     assert [task.name for task in for_multitask(config).tasks] == ["sst5", "quora", "sts"]
 
 
@@ -105,16 +102,16 @@ def test_a_multitask_config_loads(path):
         ("paper-nine-tasks", 9),
     ],
 )
-def test_a_comparisons_config_makes_its_cells(name, cells):
-    _, places = make_grid(CONFIGS / f"{name}.yaml", {})
-    assert len({place.name for place in places}) == cells
-    for place in places:
-        names = place.request.names
-        assert names.target.limit and names.target.name not in [s.name for s in names.sources]
+def test_a_comparisons_config_makes_its_cells(name, cells, tmp_path):
+    _, places = make_grid(CONFIGS / f"{name}.yaml", {}, tmp_path, force=False)
+    assert len({cell.name for cell, _ in places}) == cells
+    for _, request in places:
+        (target,) = request.lineup.tasks
+        assert target.limit and target.name not in [own.name for own in request.lineup.sources]
 
 
 def test_the_large_graph_config_loads():
-    assert make_request("search", CONFIGS / "large-graph.yaml", {"target": "rte"}, {}).names.sources
+    assert for_search(load_config(CONFIGS / "large-graph.yaml", {"target": "rte"})).sources
 
 
 @pytest.mark.parametrize(

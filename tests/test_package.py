@@ -1,6 +1,5 @@
-"""The layout, the public API, and that the docs cover it."""
+"""The public API, and that the docs cover it."""
 
-import ast
 import inspect
 import re
 import shutil
@@ -16,19 +15,6 @@ from tacl_peft.cli.main import main
 from tacl_peft.settings import setting_keys
 
 ROOT = Path(__file__).parents[1]
-LAYERS = [
-    *["__main__", "cli", "__init__", "api", "synthetic", "comparison", "search", "export"],
-    *["report", "runs", "multitask", "strategies", "engine", "store", "tasks", "settings"],
-    *["config", "files", "console", "errors"],
-]
-
-
-def test_imports_point_down():
-    for path in (ROOT / "tacl_peft").rglob("*.py"):
-        own = path.relative_to(ROOT / "tacl_peft").parts[0].removesuffix(".py")
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-            if isinstance(node, ast.ImportFrom) and node.module.startswith("tacl_peft."):
-                assert LAYERS.index(node.module.split(".")[1]) >= LAYERS.index(own), path
 
 
 @pytest.mark.parametrize(
@@ -38,11 +24,12 @@ def test_imports_point_down():
             "from tacl_peft.cli.main import main; main(['search', '-h'], standalone_mode=False)",
             {"torch", "datasets", "pydantic"},
         ),
-        ("from tacl_peft.strategies import greedy, halving, mcts, random", {"torch"}),
+        ("import tacl_peft.commands.setup.strategy", {"torch"}),
         ("import tacl_peft.engine.loop", {"datasets", "pydantic"}),
     ],
-    ids=["help", "strategies", "engine"],
+    ids=["help", "strategies and the loop", "engine"],
 )
+@pytest.mark.slow
 def test_what_is_not_imported(code, absent):
     script = f"{code}; import sys; print(*sys.modules)"
     modules = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
@@ -55,11 +42,6 @@ COMMANDS |= {f"store {name}": own for name, own in main.commands["store"].comman
 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_a_command_is_a_function_with_the_same_options(name):
-    import tacl_peft.export.write
-    import tacl_peft.multitask.training
-    import tacl_peft.report.page
-    import tacl_peft.search.run  # no import may hide the function of its package's name
-
     options = {parameter.name for parameter in COMMANDS[name].params} - {"as_json"}
     name = name.replace(" ", "_")
     assert name in tacl_peft.__all__
@@ -93,6 +75,7 @@ def test_what_the_docs_point_to_exists():
 
 
 @pytest.mark.parametrize("page", ["reference", "search"])
+@pytest.mark.slow
 def test_the_docs_python_examples_run(page, inputs, tmp_path, monkeypatch):
     (code,) = re.findall(
         r"```python\n(.*?)```", (ROOT / f"docs/{page}.md").read_text("utf-8"), re.S

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 import transformers
 
+from tacl_peft.data.kinds import Classification, Regression
 from tacl_peft.engine.base import make_base
 from tacl_peft.engine.examples import Examples
 from tacl_peft.engine.job import Head, Job, Lora, Recipe
@@ -89,10 +90,16 @@ def examples(rows=24, outputs=3, seed=0, longest=40):
     return Examples(ids, random.integers(2, size=len(ids)), lengths, labels)
 
 
+def kind(outputs):
+    return Regression() if outputs == 1 else Classification(tuple(map(str, range(outputs))))
+
+
 def job(steps=4, outputs=3, seed=0, start=None, rate=2e-3, batch=8, longest=40):
     rows, random = examples(3 * batch, outputs, seed, longest), np.random.default_rng(seed)
     batches = tuple(random.permutation(len(rows))[:batch] for _ in range(steps))
-    return Job(start or {}, rows, batches, (Head(outputs, len(rows)),), rate, seed)
+    return Job(
+        "supervised", start or {}, rows, batches, (Head(kind(outputs), len(rows)),), rate, seed
+    )
 
 
 def adapter(engine, seed=0):

@@ -2,7 +2,6 @@
 #
 # The paper's Figure 7: how the steps in each stage of one sequence move SST-2. The lengths are
 # ours, and the sequence is what greedy search found on MiniLM with paper-six-tasks.yaml.
-format: 1
 as_published: true
 store: checkpoints
 compare:

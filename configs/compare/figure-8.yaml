@@ -2,7 +2,6 @@
 #
 # The paper's Figure 8: how the curriculum for SST-2 moves the tasks that are not in it. The
 # sequence is what greedy search found on MiniLM with paper-six-tasks.yaml.
-format: 1
 as_published: true
 store: checkpoints
 compare:

@@ -2,7 +2,6 @@
 #
 # Whether LoRA and full mode rank the sources alike: see the rewards in trials.csv. The probe is a
 # loss on every pool row, because scores on a quarter of 128 rows tie. The finals do not matter here.
-format: 1
 tasks: [sst2@128, mrpc@128, mnli@1024, qnli@1024, qqp@1024, rte@2048]
 depth: 1
 probe: {name: calibrated, folds: 4}

@@ -2,10 +2,9 @@
 #
 # Table 2 of Task-Adaptation Curriculum Learning. Only the rows in full mode reproduce it;
 # `--mode lora` runs the others alone. Beside `halving` stands the paper's best in each column.
-format: 1
 tasks: [sst2@128, mrpc@128, mnli@1024, qnli@1024, qqp@1024, rte@2048]
 depth: 4
-test_rows: 2000
+test_rows: 1000
 store: checkpoints
 compare:
   targets: [sst2@128, mrpc@128, mnli@1024, qnli@1024, qqp@1024, rte@2048]

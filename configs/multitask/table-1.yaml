@@ -1,7 +1,6 @@
 # tacl-peft multitask configs/multitask/table-1.yaml -o runs/table-1
 #
 # The paper's Table 1: every row once an epoch. Its other rows are `--variant naive` and `task-embedding`.
-format: 1
 tasks: [{task: sst5, metric: accuracy}, {task: quora, metric: accuracy}, sts]
 mode: full
 as_published: true

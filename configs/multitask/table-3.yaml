@@ -2,7 +2,6 @@
 #
 # The paper's Table 3: 20,000 looped samples. Its other rows are `--variant id`, `task-embedding`,
 # `task-attention`, and `pcgrad --sampler round-robin --set batch_size=3`.
-format: 1
 tasks: [{task: sst5, metric: accuracy}, {task: quora, metric: accuracy}, sts]
 mode: full
 as_published: true

@@ -2,7 +2,6 @@
 #
 # The paper's Table 4: 20,000 balanced samples. This is its best model, with 0.731. The other rows
 # are `--variant id`, `task-embedding` and `task-attention`.
-format: 1
 tasks: [{task: sst5, metric: accuracy}, {task: quora, metric: accuracy}, sts]
 mode: full
 as_published: true

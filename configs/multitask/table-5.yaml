@@ -2,7 +2,6 @@
 #
 # The paper's Table 5: 40,000 balanced samples. Its other rows are `--variant task-embedding` and
 # `task-attention`.
-format: 1
 tasks: [{task: sst5, metric: accuracy}, {task: quora, metric: accuracy}, sts]
 mode: full
 as_published: true

@@ -2,7 +2,6 @@
 #
 # The paper's Table 6: the rates for Table 4's best. Its other rows are `--set rate=7e-6`, `1e-5`,
 # `13e-6` and `17e-6`.
-format: 1
 tasks: [{task: sst5, metric: accuracy}, {task: quora, metric: accuracy}, sts]
 mode: full
 as_published: true

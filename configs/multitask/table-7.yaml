@@ -2,7 +2,6 @@
 #
 # The paper's Table 7: the ensemble. Its caption says balanced samples, and its text that gradient
 # surgery takes round-robin batches of 3, which is what stands here.
-format: 1
 tasks: [{task: sst5, metric: accuracy}, {task: quora, metric: accuracy}, sts]
 mode: full
 as_published: true

@@ -3,30 +3,21 @@
 import errno
 import io
 import json
-import os
 import signal
 import sys
 from collections import deque
-from typing import Any
+from typing import Any, get_args
 
 import click
 
 from tacl_peft import api
 from tacl_peft.cli import options
-from tacl_peft.cli.output import say, say_json
+from tacl_peft.cli.output import answer, say
 from tacl_peft.cli.store import store
-from tacl_peft.comparison import wording
 from tacl_peft.errors import InputError, TaclError
-from tacl_peft.multitask.variants import VARIANTS
-from tacl_peft.report.terminal import (
-    catalogue_table,
-    class_tables,
-    inspection_table,
-    plan_table,
-    summary,
-)
-from tacl_peft.runs.multitask import MultitaskResult
-from tacl_peft.runs.result import Result
+from tacl_peft.multitasking.variants import VARIANTS
+from tacl_peft.outputs import FormatName
+from tacl_peft.views import comparison_text, terminal
 
 
 class _Commands(click.Group):
@@ -43,9 +34,9 @@ class _Commands(click.Group):
         except BrokenPipeError:
             raise  # click ends quietly on it
         except (TaclError, OSError) as error:
-            is_full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-            advice = "\nMake room, as with `store gc`. The same command then goes on." * is_full
-            say(f"Error: {error}{advice}", err=True)
+            say(f"Error: {error}", err=True)
+            if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                say("Make room, as with `store gc`. The same command then goes on.", err=True)
             ctx.exit(2 if isinstance(error, InputError) else 1)
         finally:
             signal.signal(signal.SIGTERM, before)
@@ -62,11 +53,6 @@ def main() -> None:
     """
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # a Windows pipe would fail on most scripts
-
-
-def _print_result(result: Result | MultitaskResult, as_json: bool) -> None:
-    if os.environ.get("RANK", "0") == "0":
-        say(result.to_json() if as_json else summary(result))
 
 
 main.add_command(store)
@@ -92,12 +78,7 @@ def search(as_json: bool, **arguments: Any) -> None:
     tacl-peft search configs/paper-six-tasks.yaml --target rte -o runs/rte
     """
     found = api.search(**arguments)
-    if isinstance(found, Result):
-        _print_result(found, as_json)
-    elif as_json:
-        say_json(found)
-    else:
-        say(plan_table(found))
+    answer(found, as_json, terminal.plan_table if arguments["dry_run"] else terminal.summary)
 
 
 @main.command()
@@ -110,7 +91,7 @@ def train(as_json: bool, **arguments: Any) -> None:
     \b
     tacl-peft train --target rte@128 --curriculum mnli@4096 -o runs/rte
     """
-    _print_result(api.train(**arguments), as_json)
+    answer(api.train(**arguments), as_json, terminal.summary)
 
 
 @main.command()
@@ -132,7 +113,7 @@ def multitask(as_json: bool, **arguments: Any) -> None:
     tacl-peft multitask --tasks topics.csv,urgency.csv -o runs/both
     tacl-peft export runs/both --task urgency -o model
     """
-    _print_result(api.multitask(**arguments), as_json)
+    answer(api.multitask(**arguments), as_json, terminal.summary)
 
 
 @main.command()
@@ -148,10 +129,8 @@ def compare(as_json: bool, **arguments: Any) -> None:
     \b
     tacl-peft compare configs/compare/table-2.yaml -o runs/table-2 --shard 0/4
     """
-    found = api.compare(**arguments)
-    describe = wording.plan if arguments["dry_run"] else wording.summary
-    if os.environ.get("RANK", "0") == "0":
-        say(found.to_json() if as_json else describe(found))
+    describe = comparison_text.plan if arguments["dry_run"] else comparison_text.summary
+    answer(api.compare(**arguments), as_json, describe)
 
 
 @main.command()
@@ -187,7 +166,7 @@ def report(**arguments: Any) -> None:
 @options.label
 @options.kind
 @options.metric
-@options.layout
+@options.sheet_and_header
 @click.option("-m", "--model", metavar="NAME", help="Whose tokenizer to try on the texts.")
 @options.settings
 @options.streams
@@ -200,10 +179,8 @@ def inspect(as_json: bool, **arguments: Any) -> None:
     found = api.inspect(**arguments)
     if isinstance(found, list):
         sys.stdout.writelines(json.dumps(vars(row)) + "\n" for row in found)
-    elif as_json:
-        say_json(found)
     else:
-        say(inspection_table(found))
+        answer(found, as_json, terminal.inspection_table)
 
 
 @main.command()
@@ -214,11 +191,7 @@ def tasks(as_json: bool) -> None:
     \b
     tacl-peft tasks
     """
-    found = api.tasks()
-    if as_json:
-        say_json(found)
-    else:
-        say(catalogue_table(found))
+    answer(api.tasks(), as_json, terminal.catalogue_table)
 
 
 @main.command()
@@ -226,7 +199,7 @@ def tasks(as_json: bool) -> None:
 @click.option("-o", "--output", required=True, metavar="DIR", help="The folder to write.")
 @click.option(
     "--format",
-    type=click.Choice(["merged", "adapter", "encoder"]),
+    type=click.Choice(get_args(FormatName)),
     default="merged",
     show_default=True,
     help="For transformers, for peft, or the curriculum alone with no head.",
@@ -241,14 +214,7 @@ def export(as_json: bool, **arguments: Any) -> None:
     \b
     tacl-peft export runs/rte -o model
     """
-    done = api.export(**arguments)
-    if as_json:
-        say_json(done)
-    else:
-        say(
-            f"Wrote the {done.pick or done.task} model to {done.path} ({done.format}). "
-            f"Reloaded, its logits are within {done.difference:.1e} of the run's."
-        )
+    answer(api.export(**arguments), as_json, terminal.export_sentence)
 
 
 @main.command()
@@ -259,7 +225,7 @@ def export(as_json: bool, **arguments: Any) -> None:
 @click.option("--top-k", type=int, metavar="K", help="Also give the K likeliest labels.")
 @click.option("--min-score", type=float, metavar="P", help="Give no label under this probability.")
 @options.text
-@options.layout
+@options.sheet_and_header
 @click.option("--lines", is_flag=True, help="Each line is one text.")
 @options.device("auto")
 @options.streams
@@ -281,7 +247,7 @@ def predict(output: str | None, **arguments: Any) -> None:
 @options.text
 @options.label
 @options.metric
-@options.layout
+@options.sheet_and_header
 @options.device("auto")
 @options.streams
 def evaluate(as_json: bool, **arguments: Any) -> None:
@@ -290,16 +256,7 @@ def evaluate(as_json: bool, **arguments: Any) -> None:
     \b
     tacl-peft evaluate model held-out.csv
     """
-    found = api.evaluate(**arguments)
-    if as_json:
-        say_json(found)
-    else:
-        say(
-            f"{found.task}: {found.metric} {100 * found.score:.1f} on {found.rows:,} rows "
-            f"(majority class {100 * found.majority:.1f})"
-        )
-        if found.classes:
-            say(f"\n{class_tables(found.classes, found.confusion)}")
+    answer(api.evaluate(**arguments), as_json, terminal.evaluation_tables)
 
 
 @main.command()
@@ -307,9 +264,8 @@ def evaluate(as_json: bool, **arguments: Any) -> None:
     "-o",
     "--output",
     default="runs/demo",
-    show_default=True,
     metavar="RUN",
-    help="The run's folder.",
+    help="The run's folder.  [default: runs/demo]",
 )
 @options.training
 def demo(as_json: bool, **arguments: Any) -> None:
@@ -319,7 +275,7 @@ def demo(as_json: bool, **arguments: Any) -> None:
     tacl-peft demo -o runs/demo
     """
     done = api.demo(**arguments)
-    _print_result(done.result, as_json)
+    answer(done.result, as_json, terminal.summary)
     if as_json:
         return
     say(f"\nExported to {done.export}, which labels new texts:")

@@ -1,9 +1,11 @@
 """Options that several commands share."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 import click
+
+from tacl_peft.data.kinds import KindName
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -34,7 +36,7 @@ def _joined(context: click.Context, _: click.Parameter, texts: tuple[str, ...]) 
 
 
 def listed(name: str, metavar: str, help: str) -> Callable[[F], F]:
-    """A list with commas, which may also be given several times."""
+    """Make an option for a list with commas, which may also be given several times."""
     return click.option(name, multiple=True, callback=_joined, metavar=metavar, help=help)
 
 
@@ -50,10 +52,8 @@ label = click.option("--label", metavar="COLUMN", help="The label column.")
 metric = click.option(
     "--metric", metavar="NAME", help="accuracy, f1, macro_f1, matthews or pearson."
 )
-kind = click.option(
-    "--kind", type=click.Choice(["classification", "regression"]), help="Classes, or scores."
-)
-layout = together(
+kind = click.option("--kind", type=click.Choice(get_args(KindName)), help="Classes, or scores.")
+sheet_and_header = together(
     click.option("--sheet", metavar="NAME", help="The sheet of an xlsx file."),
     click.option(
         "--header/--no-header", default=None, help="Whether the first row names the columns."
@@ -93,7 +93,7 @@ target = together(
     label,
     kind,
     metric,
-    layout,
+    sheet_and_header,
     run,
 )
 training = together(

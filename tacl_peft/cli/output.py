@@ -1,20 +1,28 @@
 """Results on stdout."""
 
 import json
-from dataclasses import asdict
-from typing import Any
+import os
+from collections.abc import Callable
+from dataclasses import is_dataclass
+from typing import Any, TypeVar
 
 import click
 
 from tacl_peft.console import printable
 
+T = TypeVar("T")
+
 
 def say(text: str, err: bool = False) -> None:
-    """Whatever of the user's text it holds stays text."""
+    """Print a text. Whatever of the user's own it holds cannot steer the terminal."""
     click.echo(printable(text), err=err)
 
 
-def say_json(found: Any) -> None:
-    """A record, or a list of them."""
-    values = list(map(asdict, found)) if isinstance(found, list) else asdict(found)
-    click.echo(json.dumps(values, indent=2, default=str))
+def answer(found: T, as_json: bool, describe: Callable[[T], str]) -> None:
+    """Print a record, or a list of them, as JSON or in words. Of several processes, one does."""
+    if os.environ.get("RANK", "0") == "0":
+        say(json.dumps(found, indent=2, default=_values) if as_json else describe(found))
+
+
+def _values(found: Any) -> object:
+    return vars(found) if is_dataclass(found) else str(found)

@@ -6,9 +6,9 @@ import click
 
 from tacl_peft import api
 from tacl_peft.cli import options
-from tacl_peft.cli.output import say, say_json
+from tacl_peft.cli.output import answer
 from tacl_peft.errors import TaclError
-from tacl_peft.report.terminal import size_of, store_table
+from tacl_peft.views.terminal import size_of, store_table
 
 
 @click.group()
@@ -25,11 +25,7 @@ def list_nodes(as_json: bool, **arguments: Any) -> None:
     \b
     tacl-peft store list
     """
-    nodes = api.store_list(**arguments)
-    if as_json:
-        say_json(nodes)
-    else:
-        say(store_table(nodes))
+    answer(api.store_list(**arguments), as_json, store_table)
 
 
 @store.command()
@@ -42,10 +38,8 @@ def verify(as_json: bool, **arguments: Any) -> None:
     tacl-peft store verify
     """
     damaged = api.store_verify(**arguments)
-    if as_json:
-        say_json(damaged)
-    else:
-        say("\n".join(f"Damaged: {node.path}" for node in damaged) or "No node is damaged.")
+    lines = "\n".join(f"Damaged: {node.path}" for node in damaged)
+    answer(damaged, as_json, lambda _: lines or "No node is damaged.")
     if damaged:
         raise TaclError("The store has damaged nodes. A run that needs one trains it again.")
 
@@ -60,8 +54,4 @@ def gc(as_json: bool, **arguments: Any) -> None:
     \b
     tacl-peft store gc --max-size 2GB
     """
-    removed = api.store_gc(**arguments)
-    if as_json:
-        say_json(removed)
-    else:
-        say(f"Removed {size_of(removed)}.")
+    answer(api.store_gc(**arguments), as_json, lambda removed: f"Removed {size_of(removed)}.")

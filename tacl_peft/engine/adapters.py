@@ -11,7 +11,7 @@ from tacl_peft.errors import InputError
 
 
 def adapted_linears(base: Base, lora: Lora) -> dict[str, nn.Linear]:
-    """The linear layers that adapt, by their names within the encoder."""
+    """Give the linear layers that adapt, by their names within the encoder."""
     found = [
         (numbers[0], name, module)
         for name, module in base.model.base_model.named_modules()
@@ -30,7 +30,7 @@ def adapted_linears(base: Base, lora: Lora) -> dict[str, nn.Linear]:
 
 
 def new_adapter(linears: dict[str, nn.Linear], rank: int, seed: int) -> dict[str, Tensor]:
-    """An adapter that changes nothing yet, drawn as `peft` draws it."""
+    """Give an adapter that changes nothing yet, drawn as `peft` draws it."""
     generator = torch.Generator().manual_seed(seed)
     adapter = {}
     for name, linear in linears.items():
@@ -50,7 +50,7 @@ def peft_config(base: Base, lora: Lora, **options: Any) -> Any:
 
 
 def peft_parameters(encoder: nn.Module) -> dict[str, nn.Parameter]:
-    """The adapter that `peft` has put into an encoder, under our names."""
+    """Give the adapter that `peft` has put into an encoder, under our names."""
     return {
         name.removesuffix(".default.weight"): parameter
         for name, parameter in encoder.named_parameters()

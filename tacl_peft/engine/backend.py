@@ -19,17 +19,17 @@ class Encoders(Protocol):
     # What trains. Each splits into equal parts, one for each member.
     parameters: list[Tensor]
 
-    def pool(self, batches: Batches, training: bool, vectors: Weights = NO_VECTORS) -> Tensor:
-        """[batches, most rows, width] in fp32. A shorter batch is filled from its own rows.
+    def features(self, batches: Batches, training: bool, vectors: Weights = NO_VECTORS) -> Tensor:
+        """Encode to [batches, most rows, width], in fp32. A short batch repeats its own rows.
 
         A lone batch may have `vectors` to add to modules' outputs, each [rows, out].
         """
 
     def states(self, batches: Batches, training: bool) -> Tensor:
-        """The last layer's, [batches * most rows, longest, width], with filler past a row's end."""
+        """Give the last layer's output, [batches * most rows, longest, width], with filler."""
 
     def weights(self, member: int) -> dict[str, Tensor]:
-        """A copy, on the CPU."""
+        """Copy a member's weights to the CPU."""
 
 
 class Backend(Protocol):
@@ -37,9 +37,9 @@ class Backend(Protocol):
     takes_cohorts: bool
 
     def root(self, seed: int) -> Weights:
-        """The weights under which the encoder is the base."""
+        """Give the weights under which the encoder is the base."""
 
     def load(
         self, weights: Sequence[Weights], pooling: Pooling, recompute: bool = False
     ) -> Encoders:
-        """`recompute` saves memory where a batch cannot be split."""
+        """Adapt the base for each member. `recompute` saves memory if a batch cannot be split."""

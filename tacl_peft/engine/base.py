@@ -14,7 +14,7 @@ from torch import nn
 from transformers import AutoConfig, AutoModelForSequenceClassification, AutoTokenizer
 
 from tacl_peft.engine.examples import Examples
-from tacl_peft.engine.head_layout import HeadLayout, find_head
+from tacl_peft.engine.heads.anatomy import HeadAnatomy, find_head
 from tacl_peft.errors import InputError, first_line
 from tacl_peft.store.tensors import checksum
 
@@ -38,7 +38,7 @@ class Base:
     name: str
     model: Any  # a stock `...ForSequenceClassification`, loaded in fp32 on the CPU
     tokenizer: Any
-    head: HeadLayout
+    head: HeadAnatomy
     pretrained_dense: dict[str, torch.Tensor]  # such as BERT's pooler; empty if there is none
     fingerprint: str
 
@@ -52,7 +52,7 @@ class Base:
     def tokenize(
         self, texts: Sequence[Sequence[str]], labels: np.ndarray | None = None
     ) -> Examples:
-        """Each of `texts` is a row's one or two texts."""
+        """Tokenize rows, each of one text or two."""
         parts, labels = [], np.zeros(len(texts)) if labels is None else labels
         for start in range(0, len(texts), _TOKENIZE_AT_ONCE):
             rows = slice(start, start + _TOKENIZE_AT_ONCE)
@@ -85,7 +85,7 @@ def load_base(name: str, max_length: int) -> Base:
 
 
 def make_base(name: str, model: Any, tokenizer: Any, max_length: int, missing: set[str]) -> Base:
-    """`missing` names the model's weights that its checkpoint did not hold."""
+    """Freeze and check a model. `missing` names the weights that its checkpoint did not hold."""
     if len(tokenizer) <= len(tokenizer.all_special_ids) or tokenizer.pad_token_id is None:
         raise InputError(
             f"The model {name!r} has no encoder's tokenizer, with a vocabulary and a padding "
@@ -109,13 +109,13 @@ def make_base(name: str, model: Any, tokenizer: Any, max_length: int, missing: s
     return Base(name, model, tokenizer, head, dense, fingerprint)
 
 
-def _encoder_parameters(model: Any, head: HeadLayout) -> dict[str, nn.Parameter]:
+def _encoder_parameters(model: Any, head: HeadAnatomy) -> dict[str, nn.Parameter]:
     in_head = {id(p) for name in head.modules for p in model.get_submodule(name).parameters()}
     return {name: p for name, p in model.base_model.named_parameters() if id(p) not in in_head}
 
 
 def first_position(model: Any) -> int:
-    """RoBERTa and its kin number positions from after the padding token's id."""
+    """Give the first position's number. RoBERTa and its kin begin after the padding token's id."""
     embeddings = getattr(model.base_model, "embeddings", None)
     padding = getattr(getattr(embeddings, "position_embeddings", None), "padding_idx", None)
     return 0 if padding is None else int(padding) + 1

@@ -1,7 +1,6 @@
 """Jobs that train together, in one pass over the base for each step."""
 
 from collections.abc import Mapping, Sequence
-from typing import Protocol
 
 import numpy as np
 import torch
@@ -10,19 +9,8 @@ from torch import Tensor
 from tacl_peft.engine.backend import Encoders
 from tacl_peft.engine.hardware import upload
 from tacl_peft.engine.job import Job, Recipe
+from tacl_peft.engine.objectives.protocol import Objective
 from tacl_peft.engine.optimizer import CohortOptimizer
-
-
-class Objective(Protocol):
-    """What a cohort's members learn, on top of their encoders."""
-
-    parameters: list[Tensor]
-
-    def losses(self, encoders: Encoders, rows: Mapping[int, np.ndarray], step: int) -> Tensor:
-        """Of each member's `rows`: [members, most rows]. Filler has some finite loss."""
-
-    def weights(self, member: int) -> dict[str, Tensor]:
-        """A copy, on the CPU."""
 
 
 class Cohort:
@@ -34,7 +22,7 @@ class Cohort:
         self.optimizer = CohortOptimizer(encoders.parameters + objective.parameters, jobs, recipe)
 
     def step(self, step: int, most_rows: int | None = None) -> None:
-        """One update for each member that has a batch left."""
+        """Update each member that has a batch left."""
         self.optimizer.step(step, self.backward(step, most_rows))
 
     def backward(self, step: int, most_rows: int | None = None) -> list[int]:
@@ -46,7 +34,7 @@ class Cohort:
     def add_gradients(
         self, rows: Mapping[int, np.ndarray], step: int, most_rows: int | None
     ) -> None:
-        """Of some of the rows of each member's batch, in passes of at most `most_rows`."""
+        """Add the gradients of some of each member's batch, in passes of at most `most_rows`."""
         longest = max(map(len, rows.values()))
         size = most_rows or longest
         for start in range(0, longest, size):
@@ -62,7 +50,7 @@ class Cohort:
             means.backward(self.optimizer.loss_scales[members])
 
     def take_gradients(self) -> Tensor:
-        """The encoders'."""
+        """Take the gradients of the encoders alone."""
         return take_gradients(self._encoders.parameters, len(self._jobs))
 
     def weights(self, member: int) -> dict[str, Tensor]:
@@ -70,7 +58,7 @@ class Cohort:
 
 
 def take_gradients(parameters: Sequence[Tensor], members: int) -> Tensor:
-    """[members, numbers]. They then start again from zero."""
+    """Give the gradients, [members, numbers], and start them again from zero."""
     gradients = [p.grad for p in parameters if p.grad is not None]
     taken = torch.cat([part.view(members, -1) for part in gradients], dim=1)
     for part in gradients:

@@ -11,7 +11,7 @@ from tacl_peft.engine.backend import Encoders
 from tacl_peft.engine.cohort import Cohort, take_gradients
 from tacl_peft.engine.hardware import upload
 from tacl_peft.engine.job import Job, Recipe
-from tacl_peft.engine.supervised import Supervised
+from tacl_peft.engine.objectives.protocol import Objective
 
 # [2, tasks, tasks]: the steps on which two tasks' gradients were compared, and conflicted.
 CONFLICTS = "conflicts"
@@ -20,7 +20,7 @@ _STEPS_TO_A_COMPARISON = 16  # without surgery; it takes a pass for each task
 
 
 def surgery(products: Tensor, random: np.random.Generator) -> Tensor:
-    """PCGrad (Yu et al. 2020), from the dot products of the tasks' gradients, [tasks, tasks].
+    """Weigh tasks by PCGrad (Yu et al. 2020), from their gradients' products, [tasks, tasks].
 
     Each gradient loses its part along every other that it opposes, taken in random order.
     The sum of what remains is a weighted sum of the gradients, and these are its weights.
@@ -38,7 +38,7 @@ def surgery(products: Tensor, random: np.random.Generator) -> Tensor:
 class EpochCohort(Cohort):
     """A cohort of one."""
 
-    def __init__(self, job: Job, encoders: Encoders, objective: Supervised, recipe: Recipe) -> None:
+    def __init__(self, job: Job, encoders: Encoders, objective: Objective, recipe: Recipe) -> None:
         super().__init__([job], encoders, objective, recipe)
         self._job, self._shared = job, encoders.parameters + objective.shared_parameters
         self._counts = self._shared[0].new_zeros(2, len(job.heads), len(job.heads))

@@ -28,12 +28,12 @@ class Examples:
         return type(self)(self.ids[tokens], self.segments[tokens], lengths, self.labels[rows])
 
     def paired(self) -> Self:
-        """Every two rows as one, whose `segments` tell them apart."""
+        """Join every two rows into one, whose `segments` tell them apart."""
         sides = np.repeat(np.arange(len(self)) % 2, self.lengths)
         return type(self)(self.ids, sides, self.lengths.reshape(-1, 2).sum(1), self.labels[::2])
 
     def apart(self) -> Self:
-        """The rows that `paired` was given."""
+        """Give the rows that `paired` was given."""
         seconds = np.add.reduceat(self.segments, self.starts)
         lengths = np.stack([self.lengths - seconds, seconds], axis=1).flatten()
         return type(self)(self.ids, 0 * self.segments, lengths, self.labels.repeat(2))
@@ -45,5 +45,5 @@ class Examples:
 
 
 def positions_in_rows(lengths: np.ndarray) -> np.ndarray:
-    """[2, 3] gives [0, 1, 0, 1, 2]."""
+    """Number each token within its row: [2, 3] gives [0, 1, 0, 1, 2]."""
     return np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)

@@ -15,7 +15,7 @@ DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 
 def choose_device(name: str) -> torch.device:
-    """The named device, or for `auto` the one that Accelerate gives this process."""
+    """Give the named device, or for `auto` the one that Accelerate gives this process."""
     if name == "auto":
         from accelerate import PartialState
 
@@ -46,7 +46,7 @@ def describe(device: torch.device) -> str:
 
 
 def native_precision(device: torch.device) -> str:
-    """The fastest precision that needs no emulation, which can be 100 times slower."""
+    """Give the fastest precision that needs no emulation, which can be 100 times slower."""
     if device.type == "cuda":
         capability = torch.cuda.get_device_capability(device)
         # Tensor cores came with 7.0 for fp16, and with 8.0 for bf16.

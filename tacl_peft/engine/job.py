@@ -2,13 +2,14 @@
 
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
 import numpy as np
 from torch import Tensor
 
+from tacl_peft.data.kinds import Kind
 from tacl_peft.engine.examples import Examples
 
 Weights = Mapping[str, Tensor]
@@ -28,8 +29,19 @@ class Lora:
 
 
 @dataclass(frozen=True)
+class HeadFit:
+    """How a head is fitted before its job trains."""
+
+    rows: int = 512  # the most
+    spread: float = 0.5  # of the scaled vector, which keeps tanh off its plateaus
+    logistic_penalty: float = 10.0
+    bias_penalty: float = 0.05  # keeps the bias finite for a class that these rows lack
+    ridge_penalty: float = 100.0
+
+
+@dataclass(frozen=True)
 class Recipe:
-    """How all jobs on one engine train. All of it goes into a node's id."""
+    """How all jobs on one engine train. A new field needs its place in `node_key`."""
 
     lora: Lora | None  # None trains every weight
     head: Literal["fitted", "random"]
@@ -38,14 +50,19 @@ class Recipe:
     weight_decay: float
     clip: float
     pooling: Pooling = "first"
+    fit: HeadFit = field(default_factory=HeadFit)
 
 
 @dataclass(frozen=True)
 class Head:
     """A new head, which trains on the job's next `rows`."""
 
-    outputs: int  # its classes; 1 is regression
+    kind: Kind
     rows: int
+
+    @property
+    def outputs(self) -> int:
+        return self.kind.outputs
 
 
 @dataclass(frozen=True)
@@ -59,10 +76,11 @@ class Epoch:
 
 @dataclass(frozen=True, eq=False)
 class Job:
+    objective: str  # its name in `OBJECTIVES`
     start: Weights  # empty at the root
     examples: Examples
     batches: tuple[np.ndarray, ...]  # row numbers, for each step
-    heads: tuple[Head, ...]  # one for each task; with none, the job is masked-language training
+    heads: tuple[Head, ...]  # one for each task, if the objective has heads
     rate: float
     seed: int
     row_weights: np.ndarray | None = None  # in the loss; else all are 1
@@ -79,7 +97,7 @@ class Job:
         """The number of each row's head."""
         return np.repeat(np.arange(len(self.heads)), [head.rows for head in self.heads])
 
-    def to_encode(self, rows: np.ndarray) -> Examples:
+    def model_inputs(self, rows: np.ndarray) -> Examples:
         examples = self.examples.take(rows)
         return examples.apart() if self.texts_apart else examples
 
@@ -91,7 +109,7 @@ class Job:
         return sum(head.outputs for head in self.heads)
 
     def spans(self) -> Iterator[tuple[np.ndarray, range]]:
-        """Each head's rows, and its outputs."""
+        """Yield each head's rows, and its outputs."""
         row = output = 0
         for head in self.heads:
             yield np.arange(row, row + head.rows), range(output, output + head.outputs)
@@ -102,7 +120,7 @@ class Job:
         return int(self.examples.lengths[np.concatenate(self.batches)].sum())
 
     def rows_digest(self) -> str:
-        """Of the tokens and labels, in the batches that they are trained in."""
+        """Hash the tokens and labels, in the batches that they are trained in."""
         examples, digest = self.examples, hashlib.sha256()
         for array in examples.ids, examples.segments, examples.lengths, *self.batches:
             digest.update(np.append(array, -1).astype("<i4").data)
@@ -110,7 +128,7 @@ class Job:
         return digest.hexdigest()
 
 
-def joint_job(tasks: Sequence[tuple[Examples, int]], rate: float, seed: int) -> Job:
-    """From each task's rows and outputs. It is at the root, and has no batches yet."""
-    heads = tuple(Head(outputs, len(rows)) for rows, outputs in tasks)
-    return Job({}, Examples.join([rows for rows, _ in tasks]), (), heads, rate, seed)
+def joint_job(tasks: Sequence[tuple[Examples, Kind]], rate: float, seed: int) -> Job:
+    """Make one job of several tasks' rows. It is at the root, and has no batches yet."""
+    heads = tuple(Head(kind, len(rows)) for rows, kind in tasks)
+    return Job("supervised", {}, Examples.join([rows for rows, _ in tasks]), (), heads, rate, seed)

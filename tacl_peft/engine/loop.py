@@ -13,19 +13,20 @@ import torch
 from torch import Tensor, nn
 
 from tacl_peft.console import progress
-from tacl_peft.engine import head
 from tacl_peft.engine.backend import NO_VECTORS, Backend, Encoders
 from tacl_peft.engine.base import Base
 from tacl_peft.engine.cohort import Cohort
 from tacl_peft.engine.epoch import EpochCohort
 from tacl_peft.engine.examples import Examples
+from tacl_peft.engine.heads.forward import head_of, logits
 from tacl_peft.engine.job import Job, Pooling, Recipe, Trained, Weights
-from tacl_peft.engine.masked import MaskedWords, load_word_head
 from tacl_peft.engine.memory import Load, Memory
+from tacl_peft.engine.objectives import OBJECTIVES
+from tacl_peft.engine.objectives.masked import load_word_head
+from tacl_peft.engine.objectives.protocol import Resources
 from tacl_peft.engine.packed.architectures import ARCHITECTURES, architecture_of
 from tacl_peft.engine.packed.backend import Packed
 from tacl_peft.engine.stock import Stock
-from tacl_peft.engine.supervised import Labels, Supervised
 from tacl_peft.engine.task_vectors import vectors_of
 from tacl_peft.errors import InputError
 
@@ -36,7 +37,7 @@ _MOST_JOBS = 64  # that a caller is told to hand over, and so to hold the weight
 
 
 class Engine:
-    """Takes over `base`: moves it to the device, where it stays for all jobs."""
+    """Trains and runs adapters on one base, which it moves to the device for good."""
 
     def __init__(
         self,
@@ -60,25 +61,25 @@ class Engine:
         self.recipe = replace(self.recipe, pooling=pooling)
 
     def load_word_head(self) -> nn.Module:
-        """What a masked-language job needs. It is loaded once, and refused if the base has none."""
+        """Load the base's masked-language head, once, or refuse a base that has none."""
         self._word_head = self._word_head or load_word_head(self.base).to(self.device)
         return self._word_head
 
     def train(self, jobs: Sequence[Job], description: str = "Training") -> Iterator[Trained]:
-        """In order, as each cohort ends. A job ends as it would have alone, within float error."""
+        """Train jobs in cohorts, and yield them in order. Each ends as it would have alone."""
         return self._each(partial(self._train, description=description), jobs)
 
     def fisher(self, jobs: Sequence[Job]) -> Iterator[Tensor]:
-        """For each job, the encoder's squared gradients summed over its batches, with no update."""
+        """Sum the encoder's squared gradients over each job's batches, with no update."""
         return self._each(self._fisher, jobs)
 
     def cohort_size(self, job: Job) -> int:
-        """How many jobs like this one would train together."""
+        """Count how many jobs like this one would train together."""
         loads = [self._load(job.examples, job.batches)] * (self._most_members or _MOST_JOBS)
         return len(self.memory.plan(loads, self._most_members, training=True)[0])
 
-    def pool(self, weights: Sequence[Weights], examples: Examples) -> list[Tensor]:
-        """The pooled vectors, [rows, width], under each of `weights`.
+    def features(self, weights: Sequence[Weights], examples: Examples) -> list[Tensor]:
+        """Give the pooled vectors, [rows, width], under each of `weights`.
 
         Weights with a task's vectors come alone.
         """
@@ -87,17 +88,17 @@ class Engine:
         def work(members: list[int], rows: int) -> list[Tensor]:
             starts = [weights[m] or self.backend.root(0) for m in members]
             encoders = self.backend.load(starts, self.recipe.pooling)
-            return _pool(encoders, [examples] * len(members), rows, vectors)
+            return _features(encoders, [examples] * len(members), rows, vectors)
 
         load = self._load(examples, _longest_first(examples, _INFERENCE_ROWS)[:1])
         return list(self._in_cohorts(work, [load] * len(weights), training=False))
 
     def predict(self, weights: Sequence[Weights], examples: Examples) -> list[np.ndarray]:
-        """The logits, [rows, outputs], under each of `weights` and its own head."""
+        """Give the logits, [rows, outputs], under each of `weights` and its own head."""
         outputs = []
-        for member, pooled in zip(weights, self.pool(weights, examples), strict=True):
-            heads = {name: tensor[None] for name, tensor in head.head_of(member).items()}
-            outputs.append(head.logits(self.base.head, heads, pooled[None])[0].numpy())
+        for member, pooled in zip(weights, self.features(weights, examples), strict=True):
+            heads = {name: tensor[None] for name, tensor in head_of(member).items()}
+            outputs.append(logits(self.base.head, heads, pooled[None])[0].numpy())
         return outputs
 
     def _load(self, examples: Examples, batches: Sequence[np.ndarray]) -> Load:
@@ -118,7 +119,7 @@ class Engine:
             return work([among[member] for member in members], rows)
 
         # A cohort has one objective, and an epoch trains alone.
-        for _, group in groupby(jobs, lambda job: job if job.epoch else bool(job.heads)):
+        for _, group in groupby(jobs, lambda job: job if job.epoch else job.objective):
             alike = list(group)
             loads = [self._load(job.examples, job.batches) for job in alike]
             yield from self._in_cohorts(partial(on, among=alike), loads, training=True)
@@ -146,7 +147,7 @@ class Engine:
 
     @contextmanager
     def _cohort(self, jobs: list[Job], rows: int) -> Iterator[tuple[Cohort, int | None]]:
-        """Also yields the most rows for one pass, and accounts for the work."""
+        """Make a cohort, yield it with the most rows for one pass, and account for its work."""
         started, full = time.perf_counter(), self.recipe.lora is None
         # A split batch would draw other dropout masks, so full mode recomputes activations instead.
         recompute = full and rows < max(len(batch) for batch in jobs[0].batches)
@@ -165,38 +166,12 @@ class Engine:
         self.seconds_per_token = seconds / tokens
 
     def _assemble(self, encoders: Encoders, jobs: list[Job], rows: int) -> Cohort:
-        base, first = self.base, jobs[0]
-        if not first.heads:
-            words = MaskedWords(jobs, base.tokenizer, self.load_word_head(), self.device)
-            return Cohort(jobs, encoders, words, self.recipe)
-        if first.first_step:
-            heads = [Labels(first).in_standard_units(head.head_of(first.start))]
-        elif self.recipe.head == "random":
-            heads = [head.random_head(base, job) for job in jobs]
-        else:
-            heads = self._fitted_heads(encoders, jobs, rows)
-        dropout = base.head.dropout if self.recipe.lora is None else 0.0
-        labels = Supervised(jobs, base.head, heads, self.device, dropout)
-        if first.epoch:
-            return EpochCohort(first, encoders, labels, self.recipe)
-        return Cohort(jobs, encoders, labels, self.recipe)
-
-    def _fitted_heads(
-        self, encoders: Encoders, jobs: list[Job], rows: int
-    ) -> list[dict[str, Tensor]]:
-        firsts = [np.concatenate([own[: head.FIT_ROWS] for own, _ in j.spans()]) for j in jobs]
-        examples = [job.to_encode(own) for job, own in zip(jobs, firsts, strict=True)]
-        return [
-            head.fitted_head(
-                self.base.head,
-                pooled,
-                Labels(job).values[own],
-                job.weights_of(own),
-                [replace(new, rows=min(new.rows, head.FIT_ROWS)) for new in job.heads],
-                job.shared_head,
-            )
-            for job, own, pooled in zip(jobs, firsts, _pool(encoders, examples, rows), strict=True)
-        ]
+        features = partial(_features, encoders, rows=rows)
+        given = Resources(self.base, self.recipe, self.device, features, self.load_word_head)
+        objective = OBJECTIVES[jobs[0].objective](jobs, given)
+        if jobs[0].epoch:
+            return EpochCohort(jobs[0], encoders, objective, self.recipe)
+        return Cohort(jobs, encoders, objective, self.recipe)
 
 
 def _make_backend(name: str, base: Base, recipe: Recipe, device: torch.device) -> Backend:
@@ -213,13 +188,13 @@ def _make_backend(name: str, base: Base, recipe: Recipe, device: torch.device) -
 
 
 def _longest_first(examples: Examples, rows: int) -> list[np.ndarray]:
-    """Batches of rows that are alike in length, which need little padding."""
+    """Batch rows that are alike in length, which need little padding."""
     order = np.argsort(-examples.lengths, kind="stable")
     return np.split(order, range(rows, len(order), rows))
 
 
 @torch.no_grad()
-def _pool(
+def _features(
     encoders: Encoders, examples: list[Examples], rows: int, vectors: Weights = NO_VECTORS
 ) -> list[Tensor]:
     plans = [_longest_first(own, rows) for own in examples]
@@ -227,7 +202,7 @@ def _pool(
     for index in progress(range(max(map(len, plans))), "Encoding", "batch"):
         batches = {m: examples[m].take(p[index]) for m, p in enumerate(plans) if index < len(p)}
         by_row = {name: vector.expand(len(batches[0]), -1) for name, vector in vectors.items()}
-        pooled = encoders.pool(batches, training=False, vectors=by_row).to("cpu", copy=True)
+        pooled = encoders.features(batches, training=False, vectors=by_row).to("cpu", copy=True)
         for (member, batch), own in zip(batches.items(), pooled, strict=True):
             found[member].append(own[: len(batch)])
     return [

@@ -33,7 +33,7 @@ class Load:
 
 
 class Memory:
-    """Make one after the base is on the device."""
+    """Plans work to fit the device. Make one after the base is on it."""
 
     def __init__(
         self, base: Base, recipe: Recipe, trainable: int, device: torch.device, cap: int | None
@@ -62,7 +62,7 @@ class Memory:
             )
 
     def needed(self, loads: Sequence[Load], training: bool) -> int:
-        """An upper estimate, in bytes, for one pass with all these members."""
+        """Estimate from above the bytes for one pass with all these members."""
         longest = max(load.longest for load in loads)
         # What a layer keeps of a token for the backward pass. Two layers' worth is in use besides.
         per_token = self._number * (12 * self._width + 2 * self._widest + 2 * self._heads * longest)
@@ -87,7 +87,7 @@ class Memory:
         return self._device.type != "cpu" or numbers <= _CPU_NUMBERS * torch.get_num_threads()
 
     def rows_that_fit(self, load: Load, training: bool) -> int:
-        """How many of a lone member's rows go into one pass."""
+        """Count how many of a lone member's rows go into one pass."""
         if self.needed([load], training) <= self.room:
             return load.rows
         per_row = self.needed([Load(1, load.longest, load.longest)], training) - self._weights
@@ -129,7 +129,7 @@ def _free_bytes(device: torch.device) -> int:
 
 
 def _is_out_of_memory(error: BaseException) -> bool:
-    """Only CUDA's allocator raises an error of its own kind."""
+    """Recognise a failed allocation. On a CPU, torch gives no sign of one but its message."""
     return isinstance(error, torch.OutOfMemoryError | MemoryError) or any(
         words in str(error) for words in ("DefaultCPUAllocator", "out of memory", "ALLOC_FAILED")
     )

@@ -15,14 +15,14 @@ _STEPS_TO_GROW_SCALE = 200
 
 
 def rate_at(step: int, job: Job, warmup: float) -> float:
-    """Linear warm-up, then linear decay. No step is spent at a rate of zero."""
+    """Give a step's rate, which rises and then falls linearly, and is never zero."""
     step, steps = job.first_step + step, job.epoch.steps if job.epoch else len(job.batches)
     rising = int(warmup * steps)
     return job.rate * min((step + 1) / (rising + 1), (steps - step) / (steps - rising))
 
 
 class CohortOptimizer:
-    """Nothing here reads a value back from the device until `diverged` is asked for."""
+    """Updates all the members. Only `diverged` reads a value back from the device."""
 
     def __init__(self, parameters: list[Tensor], jobs: Sequence[Job], recipe: Recipe) -> None:
         self._parameters, self._jobs, self._recipe = parameters, jobs, recipe
@@ -98,7 +98,7 @@ class CohortOptimizer:
         }
 
     def restore(self, member: int, weights: Weights) -> None:
-        """From weights that hold a `state`."""
+        """Load a member's state, from weights that hold one."""
         saved = self._optimizers[member].state_dict()
         for name in (name for name in weights if name.startswith(STATE)):
             number, key = name.removeprefix(STATE).split(".")
@@ -106,6 +106,6 @@ class CohortOptimizer:
         self._optimizers[member].load_state_dict(saved)
 
     def release(self) -> None:
-        """The stock back end's parameters outlive a cohort, and their gradients should not."""
+        """Free the gradients, since the stock back end's parameters outlive a cohort."""
         for parameter in self._parameters:
             parameter.grad = None

@@ -15,18 +15,18 @@ _MEAN_WEIGHT = 100.0  # against the first token, which a layer's residual cannot
 
 
 def own_pooling(config: Any) -> Pooling:
-    """What the stock classifier reads, as it was saved."""
+    """Name what the stock classifier reads, as it was saved."""
     return "mean" if getattr(config, "classifier_pooling", None) == "mean" else "first"
 
 
 def poolings(config: Any) -> list[Pooling]:
-    """Those that can be exported as a stock model, the model's own first."""
+    """List the poolings that can be exported as a stock model, the model's own first."""
     own = own_pooling(config)
     return [own, "first" if own == "mean" else "mean"] if architecture_of(config) else [own]
 
 
 def pooled(states: Tensor, is_real: Tensor, pooling: Pooling, config: Any) -> Tensor:
-    """[rows, longest, width] to [rows, width], as the model that `pool_in_stock` makes does it."""
+    """Map [rows, longest, width] to [rows, width], just as after `set_stock_pooling`."""
     states = states.float()
     if pooling == "first":
         return states[:, 0]
@@ -37,7 +37,7 @@ def pooled(states: Tensor, is_real: Tensor, pooling: Pooling, config: Any) -> Te
 
 
 @torch.no_grad()
-def pool_in_stock(model: Any, pooling: Pooling) -> None:
+def set_stock_pooling(model: Any, pooling: Pooling) -> None:
     """Make a stock classifier read `pooling`."""
     if pooling == own_pooling(model.config):
         return

@@ -53,7 +53,7 @@ class Stock:
             self.recomputes = recompute
         return self
 
-    def pool(self, batches: Batches, training: bool, vectors: Weights = NO_VECTORS) -> Tensor:
+    def features(self, batches: Batches, training: bool, vectors: Weights = NO_VECTORS) -> Tensor:
         model, inputs = self._base.model, self._inputs(batches)
         # They stay until the next pass, since the backward pass may run the modules again.
         self._hooks.close()

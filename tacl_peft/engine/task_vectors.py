@@ -17,7 +17,7 @@ SUFFIX = ".task_vectors"
 
 
 def vectors_of(weights: Weights) -> dict[str, Tensor]:
-    """By the name of their module within the encoder."""
+    """Pick out the task vectors, by the name of their module within the encoder."""
     names = sorted(name for name in weights if name.endswith(SUFFIX))
     return {name.removesuffix(SUFFIX): weights[name] for name in names}
 
@@ -30,7 +30,7 @@ def embedding_vectors(base: Base, tasks: int) -> dict[str, Tensor]:
 
 
 def attention_vectors(base: Base, tasks: int) -> dict[str, Tensor]:
-    """For each layer's query, key and value."""
+    """Make zero vectors for each layer's query, key and value."""
     config = base.model.config
     if not (names := architecture_of(config)):
         raise InputError(
@@ -52,7 +52,7 @@ def _in_layers(base: Base, names: Sequence[str]) -> dict[str, Any]:
 
 
 def added(encoder: nn.Module, vectors: Weights) -> ExitStack:
-    """Until it is closed, each module's output has its tensor added."""
+    """Add each tensor to its module's output, until the result is closed."""
 
     def add(vector: Tensor, module: nn.Module, args: object, out: Tensor) -> Tensor:
         return out + vector.to(out.dtype)
@@ -77,7 +77,7 @@ def fold(base: Base, weights: Weights) -> None:
 
 
 def _give_attention_biases(base: Base) -> None:
-    """ModernBERT has none, and one setting for both of attention's linear layers."""
+    """Add the biases that ModernBERT lacks. One setting covers both of attention's layers."""
     names = ARCHITECTURES[base.model.config.model_type]
     assert not isinstance(names, PostNorm)
     base.model.config.attention_bias = True

@@ -2,9 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
 
 import yaml
 from filelock import FileLock, Timeout
@@ -12,6 +10,7 @@ from filelock import FileLock, Timeout
 from tacl_peft.config import Config
 from tacl_peft.errors import InputError
 from tacl_peft.files import (
+    FORMAT,
     check_movable,
     check_writable,
     is_occupied,
@@ -19,39 +18,18 @@ from tacl_peft.files import (
     move_aside,
     write_text,
 )
-from tacl_peft.runs.multitask import MultitaskResult, TestedTasks
+from tacl_peft.runs.identity import Identity
+from tacl_peft.runs.multitask import MultitaskResult
+from tacl_peft.runs.predictions import TestedRows, TestedTasks
 from tacl_peft.runs.records import read_record, write_record
 from tacl_peft.runs.result import Result
-from tacl_peft.runs.tested import TestedRows
 from tacl_peft.settings import flattened, load_config
-from tacl_peft.tasks.task import Task
 
 # These change how long a run goes on or where it works, and no score.
-_PLACE = frozenset({"device", "max_memory", "cohort", "store", "disk_cap", "compare"})
+_PLACE = frozenset({"format", "device", "max_memory", "cohort", "store", "disk_cap", "compare"})
 _FREE = _PLACE | {"budget", "time_limit"}
 # These are compared by the rows that they name.
 _BY_CONTENT = frozenset({"target", "test", "tasks", "unlabelled", "local"})
-
-
-@dataclass(frozen=True)
-class Start:
-    """The root of a search: a base, and how it is pooled."""
-
-    model: str
-    location: str  # the Hub name, or an absolute path
-    fingerprint: str
-    pooling: Literal["first", "mean"]
-
-
-@dataclass(frozen=True)
-class Identity:
-    """What a run was made from, beyond its settings."""
-
-    command: str
-    tasks: list[Task]  # the target, or a multi-task run's
-    rows: dict[str, str]  # a digest for the pool, the test rows and each source
-    stages: list[str]  # the names of the graph's, or of the curriculum's
-    starts: list[Start]  # for the whole pool, and then for each outer fold
 
 
 class RunFolder:
@@ -74,9 +52,11 @@ class RunFolder:
         return self.config() if self.exists() and self._config.exists() else None
 
     def has_settings(self, config: Config) -> bool:
+        """Say whether the run has all these settings, its limits included."""
         stored = self.config()
-        ignored = {*_PLACE, *["precision"] * (config.precision == "auto")}
-        return stored.model_dump(exclude=ignored) == config.model_dump(exclude=ignored)
+        if config.precision == "auto":
+            stored = stored.model_copy(update={"precision": "auto"})
+        return stored.model_dump(exclude=set(_PLACE)) == config.model_dump(exclude=set(_PLACE))
 
     def identity(self) -> Identity:
         return read_record(self._identity, Identity)
@@ -103,17 +83,30 @@ class RunFolder:
     def tested_rows(self) -> TestedRows:
         return read_record(self._tested, TestedRows)
 
+    def has_result_for(self, config: Config) -> bool:
+        """Say whether the run has finished, and under these limits."""
+        if not self._result.exists():
+            return False
+        stored = self.config()
+        return (stored.budget, stored.time_limit) == (config.budget, config.time_limit)
+
     def write_result(
-        self, result: Result | MultitaskResult, rows: TestedRows | TestedTasks
+        self, result: Result | MultitaskResult, rows: TestedRows | TestedTasks, config: Config
     ) -> None:
         write_record(self._tested, rows, indent=None)
         write_record(self._result, result)
+        self._write_config(config)
+
+    def _write_config(self, config: Config) -> None:
+        settings = config.model_dump(mode="json", exclude_none=True, exclude={"compare"})
+        text = yaml.safe_dump({"format": FORMAT} | settings, sort_keys=False, allow_unicode=True)
+        write_text(self._config, text)
 
     def node(self, node: str) -> Path:
         return self.path / "nodes" / f"{node}.safetensors"
 
     def final(self, node: str | None) -> Path:
-        """The first seed's final from a node, or from the root."""
+        """Give the path of the first seed's final from a node, or from the root."""
         return self.path / "finals" / f"{node or 'direct'}.safetensors"
 
     def check_usable(self, force: bool) -> None:
@@ -131,26 +124,15 @@ class RunFolder:
             )
 
     def check_same(self, config: Config, new: Identity) -> None:
-        """All but the starts, which are compared as their bases load."""
-        old = self.identity()
-        facts = [("command", old.command, new.command), *_changed_tasks(old, new)]
-        if stored := self.config_if_any():
-            before, after = _compared(stored), _compared(config)
-            facts += [(key, before.get(key), after.get(key)) for key in before | after]
-        changes = [f"  {name}: {was}, now {now}" for name, was, now in facts if was != now]
-        for name in dict.fromkeys([*old.rows, *new.rows]):
-            if name not in new.rows or name not in old.rows:
-                changes.append(f"  {name}: {'added' if name in new.rows else 'removed'}")
-            elif new.rows[name] != old.rows[name]:
-                changes.append(f"  {name}: other rows")
-        if not changes and old.stages != new.stages:
-            changes.append(f"  stages: {', '.join(old.stages)}, now {', '.join(new.stages)}")
-        self._refuse(changes)
-
-    def _refuse(self, changes: list[str]) -> None:
-        if changes:
-            advice = "Choose another -o, or move the old run aside with --force."
-            raise InputError("\n".join([f"{self.path} holds a different run:", *changes, advice]))
+        """Refuse a command whose settings, rows or base are not those of this run."""
+        before, after = _compared(self.config_if_any() or config), _compared(config)
+        settings = [(key, before.get(key), after.get(key)) for key in before | after]
+        if changes := self.identity().changes(new, settings):
+            listed = "".join(f"  {change}\n" for change in changes)
+            raise InputError(
+                f"{self.path} holds a different run:\n{listed}"
+                "Choose another -o, or move the old run aside with --force."
+            )
 
     @contextmanager
     def opened(self, config: Config, identity: Identity, force: bool) -> Iterator[None]:
@@ -162,12 +144,16 @@ class RunFolder:
             move_aside(self.path)
         self.path.mkdir(parents=True, exist_ok=True)
         with self._locked():
+            if self.exists():
+                self.check_same(config, identity)  # another process may have begun it meanwhile
+            else:
+                write_record(self._identity, identity)
+            # An old result keeps its own limits beside it, until a new one is there.
+            if not (self._result.exists() and self._config.exists()):
+                self._write_config(config)
             for folder in self.path, self.node("").parent, self.final(None).parent:
                 for path in leftovers(folder):
                     path.unlink()
-            write_record(self._identity, identity)
-            settings = config.model_dump(mode="json", exclude_none=True, exclude={"compare"})
-            write_text(self._config, yaml.safe_dump(settings, sort_keys=False, allow_unicode=True))
             yield
 
     @contextmanager
@@ -180,14 +166,6 @@ class RunFolder:
             ) from None
         with lock:
             yield
-
-
-def _changed_tasks(old: Identity, new: Identity) -> list[tuple[str, Any, Any]]:
-    if len(old.tasks) == len(new.tasks) == 1:
-        return [("target", old.tasks[0], new.tasks[0])]
-    before, after = ({task.name: task for task in own.tasks} for own in (old, new))
-    both = [(f"task {name}", before[name], after[name]) for name in before if name in after]
-    return [("tasks", ", ".join(before), ", ".join(after)), *both]
 
 
 def _compared(config: Config) -> dict[str, object]:

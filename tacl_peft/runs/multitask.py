@@ -1,4 +1,4 @@
-"""What a multi-task run's `result.json` and `predictions.json` hold. Scores are fractions."""
+"""What a multi-task run's `result.json` holds. Scores are fractions."""
 
 import json
 from dataclasses import asdict, dataclass
@@ -18,7 +18,7 @@ class TaskDetails:
 
 @dataclass(frozen=True)
 class EpochScores:
-    """On the validation rows."""
+    """An epoch's scores on the validation rows."""
 
     score: float
     tasks: dict[str, float]
@@ -54,11 +54,3 @@ class MultitaskResult:
 
     def to_json(self) -> str:
         return json.dumps(asdict(self), indent=2, allow_nan=False)
-
-
-@dataclass(frozen=True)
-class TestedTasks:
-    """By task, for each of its test rows."""
-
-    labels: dict[str, list[int] | list[float]]
-    predictions: dict[str, list[int] | list[float]]

@@ -1,12 +1,13 @@
 """Frozen dataclasses to and from JSON files that carry a format version."""
 
 import json
-from dataclasses import asdict
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
-from pydantic import TypeAdapter
+from pydantic import PlainValidator, TypeAdapter
 
+from tacl_peft.data.kinds import Classification, Kind, Levels, Regression
+from tacl_peft.data.task import Task
 from tacl_peft.errors import InputError, first_line
 from tacl_peft.files import FORMAT, check_format, write_text
 
@@ -14,15 +15,35 @@ T = TypeVar("T")
 
 
 def write_record(path: Path, record: Any, indent: int | None = 2) -> None:
-    write_text(path, json.dumps({"format": FORMAT, **asdict(record)}, indent=indent) + "\n")
+    text = json.dumps({"format": FORMAT, **vars(record)}, indent=indent, default=_values)
+    write_text(path, text + "\n")
 
 
-def read_record(path: Path, kind: type[T]) -> T:
+def read_record(path: Path, record_type: type[T]) -> T:
     try:
         values = json.loads(path.read_bytes())
         check_format(values["format"], path)
-        return TypeAdapter(kind).validate_python(values)
+        return TypeAdapter(record_type).validate_python(values)
     except InputError:
         raise
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise InputError(f"Cannot read {path}: {first_line(error)}") from error
+
+
+def _values(record: Any) -> dict[str, Any]:
+    if not isinstance(record, Task):
+        return vars(record)
+    return (
+        vars(record) | {"kind": record.kind.name, "classes": (), "levels": ()} | vars(record.kind)
+    )
+
+
+def _task(values: dict[str, Any]) -> Task:
+    kind: Kind = Levels(tuple(values["levels"])) if values["levels"] else Regression()
+    if values["kind"] == Classification.name:
+        kind = Classification(tuple(values["classes"]))
+    texts = tuple(values["text_columns"])
+    return Task(values["name"], kind, values["metric"], texts, values["label_column"])
+
+
+StoredTask = Annotated[Task, PlainValidator(_task)]  # its kind's fields lie beside its own

@@ -20,7 +20,7 @@ class TrainedStage:
 
 @dataclass(frozen=True)
 class Scores:
-    """On the test rows, as means over the final seeds. With folds, on every fold's rows."""
+    """The scores on the test rows, or on every fold's, as means over the final seeds."""
 
     curriculum: float
     direct: float
@@ -54,7 +54,7 @@ class Verdict:
 
 @dataclass(frozen=True)
 class Cost:
-    """Of the whole run, however many commands it took."""
+    """What the whole run took, over all its commands."""
 
     seconds: float
     train_seconds: float

@@ -1,1 +1,1 @@
-"""Node ids and files."""
+"""The files of nodes, and their upkeep."""

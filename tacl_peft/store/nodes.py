@@ -1,7 +1,5 @@
 """The folder of nodes that all runs share. It is only a cache."""
 
-import hashlib
-import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -12,19 +10,12 @@ from typing import TypeVar
 from torch import Tensor
 
 from tacl_peft.console import log
-from tacl_peft.files import FORMAT
 from tacl_peft.store.tensors import DamagedError, read_weights, write_weights
 
 T = TypeVar("T")
 
 MODES = ("lora", "full")
-_ID_LENGTH = 32
-
-
-def node_id(base: str, parent: str | None, rows: str, recipe: Mapping[str, object]) -> str:
-    """A hash of all that decides a node's weights, and of nothing else."""
-    content = json.dumps([FORMAT, base, parent, rows, recipe], sort_keys=True)
-    return hashlib.sha256(content.encode()).hexdigest()[:_ID_LENGTH]
+ID_LENGTH = 32
 
 
 class Store:
@@ -37,7 +28,7 @@ class Store:
         return self._folder / f"{node}.safetensors"
 
     def get(self, node: str) -> dict[str, Tensor] | None:
-        """None if the node has to be trained."""
+        """Read a node, or give None if it has to be trained."""
         path = self.path(node)
         try:
             weights = read_weights(path, node)
@@ -52,7 +43,7 @@ class Store:
         return weights
 
     def put(self, node: str, weights: Mapping[str, Tensor], notes: Mapping[str, str]) -> None:
-        """The first writer wins."""
+        """Write a node, unless it is there: the first writer wins."""
         if self.path(node).exists():
             return
         write_weights(self.path(node), weights, {**notes, "node": node})
@@ -67,15 +58,15 @@ class Store:
 
 
 def node_files(folders: Iterable[Path]) -> list[tuple[Path, os.stat_result]]:
-    """The most recently used first."""
+    """List the files of nodes, the most recently used first."""
     files = []
     for folder in folders:
-        for path in folder.glob(f"{'[0-9a-f]' * _ID_LENGTH}.safetensors"):
+        for path in folder.glob(f"{'[0-9a-f]' * ID_LENGTH}.safetensors"):
             with suppress(FileNotFoundError):  # another process has just dropped it
                 files.append((path, path.stat()))
     return sorted(files, key=lambda file: (file[1].st_mtime_ns, file[0]), reverse=True)
 
 
 def beyond(items: Sequence[T], sizes: Sequence[int], room: int) -> list[T]:
-    """Those that are left once the first have filled the room."""
+    """Give the items that are left once the first have filled the room."""
     return [item for item, total in zip(items, accumulate(sizes), strict=True) if total > room]

@@ -32,7 +32,7 @@ def write_weights(path: Path, weights: Mapping[str, Tensor], notes: Mapping[str,
 
 
 def read_notes(path: Path) -> dict[str, str]:
-    """From the header alone. Empty if that cannot be read."""
+    """Read a file's notes from its header alone. There are none if that cannot be read."""
     try:
         with safe_open(path, "pt") as file:
             return file.metadata() or {}
@@ -41,7 +41,7 @@ def read_notes(path: Path) -> dict[str, str]:
 
 
 def read_weights(path: Path, node: str | None = None) -> dict[str, Tensor]:
-    """All of the tensors that were written, for this `node` if one is given, or an error."""
+    """Read all the tensors that were written, for this `node` if one is given, or fail."""
     try:
         with safe_open(path, "pt") as file:
             metadata = file.metadata() or {}

@@ -8,15 +8,15 @@ from pathlib import Path
 from tacl_peft.console import log, progress
 from tacl_peft.errors import InputError
 from tacl_peft.files import leftovers
+from tacl_peft.outputs import StoredNode
 from tacl_peft.store.nodes import MODES, beyond, node_files
-from tacl_peft.store.outputs import StoredNode
 from tacl_peft.store.tensors import DamagedError, read_notes, read_weights
 
 _SLOWEST_WRITE_SECONDS = 3600
 
 
 def list_nodes(root: Path) -> list[StoredNode]:
-    """The most recently used first."""
+    """List the nodes, the most recently used first."""
     if root.is_file():
         raise InputError(f"The store {root} is a file. Give --store a folder.")
     nodes = []
@@ -28,7 +28,7 @@ def list_nodes(root: Path) -> list[StoredNode]:
 
 
 def damaged_nodes(root: Path) -> list[StoredNode]:
-    """It changes nothing: a run trains a damaged node again when it needs it."""
+    """Find the damaged nodes, and leave them: a run trains one again when it needs it."""
     nodes, damaged = list_nodes(root), []
     for node in progress(nodes, "Verifying", "node"):
         try:
@@ -42,7 +42,7 @@ def damaged_nodes(root: Path) -> list[StoredNode]:
 
 
 def collect(root: Path, size: int) -> list[StoredNode]:
-    """Also removes what killed writers left, and no file that is not ours."""
+    """Remove nodes down to `size`, and what killed writers left, but no file of another's."""
     nodes = list_nodes(root)
     dropped = beyond(nodes, [node.bytes for node in nodes], size)
     for node in dropped:

@@ -94,12 +94,14 @@ def test_a_dry_run_prints_its_plan(search_flags, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_the_config_that_a_run_keeps_repeats_it(search_flags):
     first = json.loads(call(*search_flags, "-o", "run", "--strategy=random", "--json").stdout)
     again = json.loads(call("search", "run/config.yaml", "-o", "again", "--json").stdout)
     assert (again["stages"], again["test"]) == (first["stages"], first["test"])
 
 
+@pytest.mark.slow
 def test_the_demo_says_that_it_is_synthetic_and_leaves_its_file(inputs, tmp_path):
     flags = ["demo", "-m", inputs.model, "--set=stage.steps=2", "--set=final.seeds=1"]
     printed = call(*flags).stdout

@@ -5,9 +5,9 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from tacl_peft.engine import head
 from tacl_peft.engine.cohort import Cohort
-from tacl_peft.engine.supervised import Supervised
+from tacl_peft.engine.heads import initial
+from tacl_peft.engine.objectives.supervised import Supervised
 
 
 class Watch(TorchDispatchMode):
@@ -27,11 +27,12 @@ class Watch(TorchDispatchMode):
 
 
 def cohort_of(engine, jobs):
-    layout = engine.base.head
+    anatomy = engine.base.head
     heads = [
-        head.fitted_head(
-            layout,
-            torch.randn(len(job.examples), layout.width),
+        initial.fitted_head(
+            anatomy,
+            engine.recipe.fit,
+            torch.randn(len(job.examples), anatomy.width),
             job.examples.labels,
             np.ones(len(job.examples)),
             job.heads,
@@ -41,4 +42,4 @@ def cohort_of(engine, jobs):
     encoders = engine.backend.load(
         [engine.backend.root(job.seed) for job in jobs], engine.recipe.pooling
     )
-    return Cohort(jobs, encoders, Supervised(jobs, layout, heads, engine.device), engine.recipe)
+    return Cohort(jobs, encoders, Supervised(jobs, anatomy, heads, engine.device), engine.recipe)

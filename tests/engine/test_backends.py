@@ -8,21 +8,21 @@ import torch
 import torch.nn.functional as F
 from peft import LoraConfig, get_peft_model
 
-from tacl_peft.engine import head
 from tacl_peft.engine.cohort import Cohort
+from tacl_peft.engine.heads import forward, initial
 from tacl_peft.engine.job import Head, Lora
-from tacl_peft.engine.pooling import pool_in_stock
-from tacl_peft.engine.supervised import Supervised
+from tacl_peft.engine.objectives.supervised import Supervised
+from tacl_peft.engine.pooling import set_stock_pooling
 from tacl_peft.errors import InputError
 from tests import tiny
 
 
-def plain_peft(name, layout, weights, pooling="first"):
+def plain_peft(name, anatomy, weights, pooling="first"):
     """The model, and its trainable parameters under our names."""
     model = tiny.model(name, num_labels=len(weights["head.bias"]))
     original = tiny.model(name).state_dict()
-    model.load_state_dict(original | head.stock_head(layout, weights), strict=False)
-    pool_in_stock(model, pooling)
+    model.load_state_dict(original | forward.stock_head(anatomy, weights), strict=False)
+    set_stock_pooling(model, pooling)
     paths = {key.rpartition(".")[0] for key in weights if ".lora_" in key}
     targets = [f"{model.base_model_prefix}.{path}" for path in paths]
     get_peft_model(model, LoraConfig(r=4, lora_alpha=8, target_modules=targets))
@@ -33,7 +33,7 @@ def plain_peft(name, layout, weights, pooling="first"):
     }
     for key, parameter in named.items():
         parameter.data.copy_(weights[key])
-    classifier = model.get_submodule(layout.classifier).requires_grad_()
+    classifier = model.get_submodule(anatomy.classifier).requires_grad_()
     return model.eval(), {**named, "head.weight": classifier.weight, "head.bias": classifier.bias}
 
 
@@ -51,9 +51,14 @@ def padded_logits(model, batch):
 
 def with_head(engine, weights, rows, shares=None):
     shares = np.ones(len(rows)) if shares is None else shares
-    (pooled,) = engine.pool([weights], rows)
-    return weights | head.fitted_head(
-        engine.base.head, pooled, rows.labels, shares, [Head(3, len(rows))]
+    (pooled,) = engine.features([weights], rows)
+    return weights | initial.fitted_head(
+        engine.base.head,
+        engine.recipe.fit,
+        pooled,
+        rows.labels,
+        shares,
+        [Head(tiny.kind(3), len(rows))],
     )
 
 
@@ -75,7 +80,7 @@ def test_logits_and_gradients_are_those_of_peft(name, backend, layers, pooling):
     np.testing.assert_allclose(engine.predict([weights], batch)[0], expected.detach(), atol=2e-5)
 
     encoders = engine.backend.load([weights], pooling)
-    heads = Supervised([job], engine.base.head, [head.head_of(weights)], tiny.CPU)
+    heads = Supervised([job], engine.base.head, [forward.head_of(weights)], tiny.CPU)
     Cohort([job], encoders, heads, engine.recipe).backward(0)
     for parameter in encoders.parameters + heads.parameters:
         parameter.data.copy_(parameter.grad)  # to read the gradients by name
@@ -114,7 +119,9 @@ def test_with_top_layers_only_the_backward_pass_stops_there():
     tracked = []
     for layer in engine.base.model.bert.encoder.layer:
         layer.output.LayerNorm.register_forward_hook(lambda _, __, out: tracked.append(out))
-    engine.backend.load([tiny.adapter(engine)], "first").pool({0: tiny.examples(8)}, training=True)
+    engine.backend.load([tiny.adapter(engine)], "first").features(
+        {0: tiny.examples(8)}, training=True
+    )
     assert [out.requires_grad for out in tracked] == [False, True]
     assert len(tracked[1]) == 8 < len(tracked[0])  # the last layer has one token a row
 

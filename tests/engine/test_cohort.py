@@ -69,6 +69,7 @@ def test_a_step_of_eight_dispatches_little_more_than_a_step_of_one(name):
 
 @pytest.mark.parametrize("precision", ["fp32", "bf16"])
 @pytest.mark.parametrize("name", tiny.PACKED)
+@pytest.mark.slow
 def test_a_step_stays_on_its_device_and_reads_nothing_back(name, precision):
     """On `meta`, reading any value raises."""
     engine = tiny.engine(name, torch.device("meta"), precision=precision)

@@ -4,19 +4,23 @@ import torch
 import transformers
 from sklearn.linear_model import LogisticRegression, Ridge
 
-from tacl_peft.engine import head
-from tacl_peft.engine.head_layout import HeadLayout, find_head
-from tacl_peft.engine.job import Head
+from tacl_peft.engine.heads import forward, initial
+from tacl_peft.engine.heads.anatomy import HeadAnatomy, find_head
+from tacl_peft.engine.job import Head, HeadFit
 from tacl_peft.errors import InputError
 from tests import tiny
 
-LAYOUT = HeadLayout("classifier", 8, "dense", activation="tanh")
+ANATOMY = HeadAnatomy("classifier", 8, "dense", activation="tanh")
 
 
-def fitted_logits(layout, pooled, labels, outputs, shares=None):
+def fitted_logits(anatomy, pooled, labels, outputs, shares=None):
     shares = np.ones(len(labels)) if shares is None else shares
-    weights = head.fitted_head(layout, pooled, labels, shares, [Head(outputs, len(labels))])
-    return weights, head.logits(layout, {k: v[None] for k, v in weights.items()}, pooled[None])[0]
+    weights = initial.fitted_head(
+        anatomy, HeadFit(), pooled, labels, shares, [Head(tiny.kind(outputs), len(labels))]
+    )
+    return weights, forward.logits(anatomy, {k: v[None] for k, v in weights.items()}, pooled[None])[
+        0
+    ]
 
 
 @pytest.fixture
@@ -34,7 +38,7 @@ def test_a_classifier_starts_from_logistic_regression(pooled, class_weights):
     labels = pooled[:, :3].argmax(1).numpy()
     shares = np.array(class_weights)[labels]
     expected = LogisticRegression(C=0.1, tol=1e-8).fit(standard(pooled), labels, shares)
-    _, logits = fitted_logits(LAYOUT, pooled, labels, 3, shares)
+    _, logits = fitted_logits(ANATOMY, pooled, labels, 3, shares)
     np.testing.assert_allclose(
         logits.softmax(1), expected.predict_proba(standard(pooled)), atol=1e-3
     )
@@ -44,20 +48,20 @@ def test_a_regressor_starts_from_ridge(pooled):
     labels = pooled[:, 0].numpy().astype(float)
     expected = Ridge(100).fit(standard(pooled), labels).predict(standard(pooled))
     np.testing.assert_allclose(
-        fitted_logits(LAYOUT, pooled, labels, 1)[1][:, 0], expected, atol=1e-4
+        fitted_logits(ANATOMY, pooled, labels, 1)[1][:, 0], expected, atol=1e-4
     )
 
 
 def test_a_class_that_the_rows_lack_is_finite_and_never_first(pooled):
-    _, logits = fitted_logits(LAYOUT, pooled, 2 * (pooled[:, 0] > 3).long().numpy(), 3)
+    _, logits = fitted_logits(ANATOMY, pooled, 2 * (pooled[:, 0] > 3).long().numpy(), 3)
     assert logits.isfinite().all()
     assert set(logits.argmax(1).tolist()) == {0, 2}
 
 
 def test_with_no_dense_layer_the_scaling_goes_into_the_classifier(pooled):
-    layout = HeadLayout("out", 8)
-    weights, logits = fitted_logits(layout, pooled, np.arange(200) % 2, 2)
-    stock = head.stock_head(layout, weights)
+    anatomy = HeadAnatomy("out", 8)
+    weights, logits = fitted_logits(anatomy, pooled, np.arange(200) % 2, 2)
+    stock = forward.stock_head(anatomy, weights)
     torch.testing.assert_close(pooled @ stock["out.weight"].T + stock["out.bias"], logits)
 
 
@@ -72,8 +76,8 @@ def test_with_no_dense_layer_the_scaling_goes_into_the_classifier(pooled):
     ],
 )
 def test_the_stock_head_is_found(name, modules, activation):
-    layout = tiny.base(name).head
-    assert (layout.modules, layout.activation) == (modules, activation)
+    anatomy = tiny.base(name).head
+    assert (anatomy.modules, anatomy.activation) == (modules, activation)
 
 
 def test_a_decoder_is_refused():

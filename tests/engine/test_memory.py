@@ -16,7 +16,7 @@ def passes(monkeypatch):
     class Passes(list):
         limit, after = float("inf"), 0
 
-    seen, pool = Passes(), PackedEncoders.pool
+    seen, pool = Passes(), PackedEncoders.features
 
     def limited(self, batches, training, **options):
         rows = sum(map(len, batches.values()))
@@ -26,11 +26,12 @@ def passes(monkeypatch):
             seen.append((len(batches), rows))
         return pool(self, batches, training, **options)
 
-    monkeypatch.setattr(PackedEncoders, "pool", limited)
+    monkeypatch.setattr(PackedEncoders, "features", limited)
     return seen
 
 
 @pytest.mark.parametrize(("limit", "last"), [(16, (2, 16)), (8, (1, 8)), (3, (1, 2))])
+@pytest.mark.slow
 def test_out_of_memory_it_splits_the_cohort_then_the_batch(passes, limit, last):
     engine, jobs = tiny.engine(), [tiny.job(seed=seed) for seed in range(4)]
     expected = list(engine.train(jobs))
@@ -56,7 +57,7 @@ def test_another_error_is_not_taken_for_lack_of_memory():
 
 
 def test_full_mode_recomputes_and_so_keeps_its_dropout(monkeypatch):
-    engine, pool = tiny.engine(lora=None), Stock.pool
+    engine, pool = tiny.engine(lora=None), Stock.features
     (expected,) = engine.train([tiny.job(rate=1e-4)])
 
     def limited(self, batches, training, **options):
@@ -64,7 +65,7 @@ def test_full_mode_recomputes_and_so_keeps_its_dropout(monkeypatch):
             raise torch.OutOfMemoryError("CUDA out of memory")
         return pool(self, batches, training, **options)
 
-    monkeypatch.setattr(Stock, "pool", limited)
+    monkeypatch.setattr(Stock, "features", limited)
     backward = []  # a layer that runs during the backward pass is being recomputed
     layer = engine.base.model.bert.encoder.layer[0].intermediate
     layer.register_forward_pre_hook(
@@ -74,6 +75,7 @@ def test_full_mode_recomputes_and_so_keeps_its_dropout(monkeypatch):
     assert any(backward)
 
 
+@pytest.mark.slow
 def test_the_cohort_follows_from_max_memory(passes):
     jobs, results, largest = [tiny.job(seed=seed) for seed in range(8)], [], []
     for cap in None, 12_000_000, 1_000_000:

@@ -8,13 +8,14 @@ import torch
 import torch.nn.functional as F
 import transformers
 
-from tacl_peft.engine import head
 from tacl_peft.engine.base import load_base
 from tacl_peft.engine.examples import Examples
+from tacl_peft.engine.heads import forward, initial
 from tacl_peft.engine.job import Head, Job, Recipe
 from tacl_peft.engine.loop import Engine
-from tacl_peft.engine.masked import MaskedWords
-from tacl_peft.engine.supervised import Supervised
+from tacl_peft.engine.objectives.masked import MaskedWords
+from tacl_peft.engine.objectives.protocol import Resources
+from tacl_peft.engine.objectives.supervised import Supervised
 from tacl_peft.errors import InputError
 from tests import tiny
 from tests.engine.test_backends import padded_logits, plain_peft, with_head
@@ -22,13 +23,13 @@ from tests.engine.test_backends import padded_logits, plain_peft, with_head
 
 def joint_job():
     parts = [tiny.examples(6, 3, seed=1), tiny.examples(5, 1, seed=2), tiny.examples(4, 2, seed=3)]
-    heads = Head(3, 6), Head(1, 5), Head(2, 4)
-    return Job({}, Examples.join(parts), (np.arange(15),) * 3, heads, 2e-3, 0), parts
+    heads = Head(tiny.kind(3), 6), Head(tiny.kind(1), 5), Head(tiny.kind(2), 4)
+    return Job("supervised", {}, Examples.join(parts), (np.arange(15),) * 3, heads, 2e-3, 0), parts
 
 
 def test_in_a_joint_job_each_row_answers_among_its_own_tasks_outputs():
     engine, (job, (three, scores, two)) = tiny.engine(), joint_job()
-    weights = tiny.adapter(engine) | head.random_head(engine.base, job)
+    weights = tiny.adapter(engine) | initial.random_head(engine.base, job)
     weights["head.weight"] *= 50
     logits = torch.tensor(engine.predict([weights], job.examples)[0])
     standard = torch.tensor((scores.labels - scores.labels.mean()) / scores.labels.std())
@@ -37,7 +38,7 @@ def test_in_a_joint_job_each_row_answers_among_its_own_tasks_outputs():
         (logits[6:11, 3] - standard.float()) ** 2,
         F.cross_entropy(logits[11:, 4:], torch.tensor(two.labels), reduction="none"),
     ]
-    objective = Supervised([job], engine.base.head, [head.head_of(weights)], tiny.CPU)
+    objective = Supervised([job], engine.base.head, [forward.head_of(weights)], tiny.CPU)
     found = objective.losses(engine.backend.load([weights], "first"), {0: np.arange(15)}, 0)
     torch.testing.assert_close(found[0], torch.cat(expected), atol=1e-4, rtol=1e-4)
 
@@ -58,10 +59,16 @@ def masked_engine(folder, name="bert", lora=tiny.LORA, **options):
 
 @pytest.mark.parametrize("name", ["bert", "roberta", "distilbert", "modernbert-cls", "mpnet"])
 def test_the_masked_loss_is_that_of_the_stock_model(name, tmp_path, monkeypatch):
-    engine, job, seen = masked_engine(tmp_path, name), replace(tiny.job(), heads=()), []
+    engine, job, seen = (
+        masked_engine(tmp_path, name),
+        replace(tiny.job(), objective="masked", heads=()),
+        [],
+    )
     hide = MaskedWords._hide
     monkeypatch.setattr(MaskedWords, "_hide", lambda *a: seen.append(hide(*a)) or seen[-1])
-    objective = MaskedWords([job], engine.base.tokenizer, engine.load_word_head(), tiny.CPU)
+    objective = MaskedWords(
+        [job], Resources(engine.base, engine.recipe, tiny.CPU, None, engine.load_word_head)
+    )
     encoders = engine.backend.load([engine.backend.root(0)], "first")
     found = objective.losses(encoders, {0: np.arange(8)}, step=0)[0]
     stock = transformers.AutoModelForMaskedLM.from_pretrained(tmp_path)
@@ -76,10 +83,10 @@ def test_the_masked_loss_is_that_of_the_stock_model(name, tmp_path, monkeypatch)
 
 
 def test_a_masked_job_ends_alike_alone_in_company_in_pieces_and_on_the_stock_back_end(tmp_path):
-    engine, job = masked_engine(tmp_path), replace(tiny.job(), heads=())
+    engine, job = masked_engine(tmp_path), replace(tiny.job(), objective="masked", heads=())
     (alone,) = engine.train([job])
     assert all(".lora_" in name and tensor.any() for name, tensor in alone.items())
-    others = [tiny.job(seed=1), replace(tiny.job(seed=2, batch=3), heads=())]
+    others = [tiny.job(seed=1), replace(tiny.job(seed=2, batch=3), objective="masked", heads=())]
     tiny.assert_same(list(engine.train([*others, job]))[2], alone)
     engine.memory.room = 0
     tiny.assert_same(next(engine.train([job])), alone)

@@ -23,8 +23,12 @@ RUNS = ["folds", "default-group", "as-published", "full-scores", "heads", "ensem
 
 
 @pytest.fixture
-def release(tmp_path, monkeypatch):
-    """Unpack the archive into the current folder, and give what the release said of it."""
+def release(tmp_path, monkeypatch, later_defaults):
+    """Unpack the archive into the current folder, and give what the release said of it.
+
+    Some defaults are changed too, so that no test passes only because they have not changed yet.
+    """
+    later_defaults(depth=3, batch_size=4, warmup=0.5, default_group=("cr", "sst5"))
     shutil.unpack_archive(Path(__file__).with_name("3df1a96.zip"), tmp_path)
     monkeypatch.chdir(tmp_path)
     for variable in "TACL_PEFT_GLUE", "TACL_PEFT_LOCAL":
@@ -78,7 +82,9 @@ def test_every_name_argument_field_and_flag_is_still_there(release):
 
 def test_a_config_of_format_1_has_the_releases_defaults(release):
     for given, expected in release["defaults"]:
-        assert_holds(load_config(None, given, {"format": 1}).model_dump(mode="json"), expected)
+        config = load_config(None, given, {"format": 1})
+        assert_holds(config.model_dump(mode="json"), expected)
+        assert sorted(config.default_group) == sorted(release["default group"])
 
 
 def test_the_store_opens(release):
@@ -101,6 +107,7 @@ def test_a_comparison_opens_and_its_command_gives_its_tables(release, no_trainin
 
 
 @pytest.mark.parametrize("name", RUNS)
+@pytest.mark.slow
 def test_a_killed_run_goes_on_from_its_journal(release, name):
     run, journal = f"killed/{name}", Path(f"killed/{name}/journal.jsonl")
     before = journal.read_bytes()
@@ -112,6 +119,7 @@ def test_a_killed_run_goes_on_from_its_journal(release, name):
 
 
 @pytest.mark.parametrize("name", ["folds", "default-group", "as-published", "full-scores"])
+@pytest.mark.slow
 def test_the_releases_recipe_gives_the_releases_nodes(release, name):
     command = [*release["commands"][name], "--store", "empty", "-o", "again"]
     # As published, the release's behaviour needs no asking for.

@@ -2,19 +2,38 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tacl_peft.curriculum import Stage
 from tacl_peft.errors import InputError
+from tacl_peft.runs.entries import EndedEpoch, Final, Price, Trial, TriedRate, Work
 from tacl_peft.runs.journal import Journal, read_entries
 
 
 def test_a_line_torn_at_any_byte_costs_only_itself(tmp_path):
     path = tmp_path / "journal.jsonl"
-    Journal([], path).append([{"event": "trial", "n": 1}, {"event": "trial", "n": 2}])
+    Journal([], path).append([EndedEpoch(1, {}), EndedEpoch(2, {})])
     whole = path.read_bytes()
     for length in range(whole.index(b"\n") + 1, len(whole) - 1):
         path.write_bytes(whole[:length])
-        Journal(read_entries(path), path).append([{"event": "trial", "n": 3}])
-        assert [entry["n"] for entry in read_entries(path)] == [1, 3]
+        Journal(read_entries(path), path).append([EndedEpoch(3, {})])
+        assert [entry.epoch for entry in read_entries(path)] == [1, 3]
         assert path.read_bytes().startswith(whole[:length])
+
+
+def test_every_kind_of_entry_comes_back_as_it_was_in_its_own_fold(tmp_path):
+    entries = [
+        Trial(
+            (Stage(("a", "b"), 8), Stage(("c",), 2, stored=False)), "id", "loss", None, 0.0, True
+        ),
+        TriedRate(None, 5e-4, 0.5, 1.0, False),
+        Final("id", 0, [1, 0], [0.9, 0.6]),
+        Final("id", 1, [1.0, 0.5], []),
+        Work(1, 2.0, 1.0, 30, ["id"], [], 0, {"id": Price(1.0, 30, 99)}),
+    ]
+    Journal([], tmp_path / "journal.jsonl").in_fold(2).append(entries)
+    found = read_entries(tmp_path / "journal.jsonl")
+    assert repr(found) == repr(entries).replace("fold=None", "fold=2")  # so 1 is not 1.0
+    journal = Journal(found, None)
+    assert (journal.of(Final), journal.in_fold(2).of(Final)) == ([], found[2:4])
 
 
 def test_a_newer_format_is_refused(tmp_path):
@@ -23,11 +42,7 @@ def test_a_newer_format_is_refused(tmp_path):
         read_entries(tmp_path / "journal.jsonl")
 
 
-VALUES = st.recursive(
-    st.none() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text(),
-    lambda inner: st.lists(inner, max_size=3),
-    max_leaves=5,
-)
+VALUES = st.dictionaries(st.text(), st.floats(allow_nan=False, allow_infinity=False), max_size=3)
 
 
 @settings(derandomize=True, database=None, deadline=None)
@@ -39,10 +54,10 @@ def test_whatever_is_torn_the_whole_entries_come_back_in_order(tmp_path_factory,
     path.touch()
     for value, kept, junk in writes:
         before = path.read_bytes()
-        Journal([], path).append([{"event": "trial", "value": value}])
+        Journal([], path).append([EndedEpoch(1, value)])
         added = path.read_bytes().removeprefix(before)
         if kept is None:
             expected.append(value)
         else:
             path.write_bytes(before + added[: int(kept * len(added))] + junk)
-    assert [entry["value"] for entry in read_entries(path)] == expected
+    assert [entry.scores for entry in read_entries(path)] == expected

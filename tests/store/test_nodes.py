@@ -8,7 +8,7 @@ from safetensors.torch import save_file
 
 import tacl_peft
 from tacl_peft.errors import InputError
-from tacl_peft.store.nodes import Store, node_id
+from tacl_peft.store.nodes import Store
 
 A, B, C, M, N = (letter * 32 for letter in "abcde")
 WEIGHTS = {"a": torch.arange(1000.0), "b": torch.ones(2, 3)}
@@ -25,14 +25,6 @@ def rewrite(path, weights, **changes):
     with safe_open(path, "pt") as file:
         metadata = file.metadata()
     save_file(weights, path, metadata | changes)
-
-
-def test_each_part_of_an_id_changes_it():
-    parts = ["base", "parent", "rows", {"rate": 1, "seed": 0}]
-    others = ["other", None, "other", {"rate": 1, "seed": 1}]
-    ids = {node_id(*parts[:n], other, *parts[n + 1 :]) for n, other in enumerate(others)}
-    assert len(ids | {node_id(*parts)}) == 5
-    assert node_id(*parts) == node_id(*parts[:3], {"seed": 0, "rate": 1})
 
 
 def test_the_first_writer_wins(store):

@@ -24,7 +24,7 @@ class PostNorm:
 
 @dataclass(frozen=True)
 class PreNorm:
-    """ModernBERT's: rotary positions, and a window in some layers."""
+    """ModernBERT's kind of layer: rotary positions, and a window in some layers."""
 
     layers: str
     query_key_value: str

@@ -29,7 +29,7 @@ class Attention:
         self._bias = torch.where(allowed, 0.0, -torch.inf).to(dtype)[:, None]
 
     def __call__(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-        """All are [tokens, width], but with `firsts_only` the query and result have one a row."""
+        """Attend. All are [tokens, width]; with `firsts_only`, query and result have one a row."""
         key, value = self._in_lines(key), self._in_lines(value)
         if self._slots is None:
             query = query.view(len(query), self._heads, 1, -1)
@@ -38,7 +38,7 @@ class Attention:
         return mixed.transpose(1, 2).reshape(self._tokens.numel(), -1).index_select(0, self._slots)
 
     def _in_lines(self, x: Tensor) -> Tensor:
-        """[tokens, width] to [lines, heads, longest, width / heads]."""
+        """Map [tokens, width] to [lines, heads, longest, width / heads]."""
         lines = x.index_select(0, self._tokens.flatten())
         return lines.view(*self._tokens.shape, self._heads, -1).transpose(1, 2)
 

@@ -49,7 +49,7 @@ class PackedEncoders:
         self._flat = torch.stack(lines).to(backend.device).requires_grad_()
         self.parameters = [self._flat]
 
-    def pool(self, batches: Batches, training: bool, vectors: Weights = NO_VECTORS) -> Tensor:
+    def features(self, batches: Batches, training: bool, vectors: Weights = NO_VECTORS) -> Tensor:
         layout, config = Layout.of(batches, self._backend.device), self._backend.model.config
         if self._pooling == "first":
             found = self._forward(layout, vectors).states(firsts_only=True).float()

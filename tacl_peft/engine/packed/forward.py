@@ -23,7 +23,7 @@ class Forward:
     def __init__(
         self, model: Any, adapters: Weights, scale: float, layout: Layout, vectors: Weights
     ) -> None:
-        """Each of `adapters` has a leading axis of members, and each of `vectors` one of rows."""
+        """Set up a pass. `adapters` have a leading axis of members, and `vectors` one of rows."""
         self._model, self._encoder, self._config = model, model.base_model, model.config
         self._names = ARCHITECTURES[model.config.model_type]
         self._adapters, self._scale, self._layout = adapters, scale, layout
@@ -31,7 +31,7 @@ class Forward:
         self._attentions: dict[tuple[bool, int | None], Attention] = {}
 
     def states(self, firsts_only: bool) -> Tensor:
-        """The last layer's: [tokens, width], or with `firsts_only` [rows, width]."""
+        """Run all the layers, to [tokens, width], or with `firsts_only` to [rows, width]."""
         if isinstance(self._names, PostNorm):
             return self._post_norm(self._names, firsts_only)
         return self._pre_norm(self._names, firsts_only)
@@ -115,7 +115,7 @@ class Forward:
 
 
 def _rotate(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
-    """Rotary positions. `x` is [tokens, width]; `cos` and `sin` are [1, tokens, width / heads]."""
+    """Turn `x` [tokens, width] by position. `cos` and `sin` are [1, tokens, width / heads]."""
     heads = x.unflatten(1, (-1, cos.shape[2]))
     front, back = heads.chunk(2, dim=2)
     turned = torch.cat([-back, front], dim=2)

@@ -90,14 +90,14 @@ class Layout:
 
 
 def _block_size(counts: np.ndarray) -> int:
-    """The size that wastes least. A CPU gives each thread whole blocks, so there are enough."""
+    """Choose the size that wastes least, and leaves each of a CPU's threads a whole block."""
     sizes = np.arange(min(counts.max(), -(-counts.sum() // torch.get_num_threads())), 0, -1)
     blocks = (-(-counts[:, None] // sizes)).sum(0)
     return int(sizes[np.argmin(blocks * (sizes + _BLOCK_COST))])
 
 
 def _share_lines(lengths: np.ndarray, width: int) -> tuple[np.ndarray, int]:
-    """First-fit decreasing. Returns each row's first slot, and the number of lines."""
+    """Fit rows into lines, the longest first. Give each row's first slot, and the line count."""
     used: list[int] = []
     slots = np.zeros(len(lengths), int)
     for row in np.argsort(-lengths, kind="stable"):

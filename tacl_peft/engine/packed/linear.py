@@ -55,6 +55,6 @@ def _blocks(x: Tensor, owners: Tensor) -> Tensor:
 
 
 def _by_member(blocks: Tensor, owners: Tensor, members: int, scale: float) -> Tensor:
-    """Summed in fp32, since a member can have many blocks."""
+    """Sum each member's blocks, in fp32, since there can be many."""
     sums = blocks.new_zeros(members, *blocks.shape[1:], dtype=torch.float32)
     return sums.index_add_(0, owners, blocks.float(), alpha=scale)

@@ -1,0 +1,103 @@
+"""The command `compare`: a grid's cells one after another, and the tables again after each."""
+
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from filelock import FileLock
+
+from tacl_peft.commands.compare_grid import CELLS, Place, naming
+from tacl_peft.commands.dry_run import dry_run
+from tacl_peft.commands.search import search
+from tacl_peft.config import Config
+from tacl_peft.console import log
+from tacl_peft.errors import InputError, TaclError
+from tacl_peft.evaluation.standings import ScoredRun, make_tables, score_run
+from tacl_peft.files import FORMAT, check_writable, move_aside
+from tacl_peft.runs.comparison import Comparison
+from tacl_peft.runs.records import read_record
+from tacl_peft.training.ranks import Ranks
+from tacl_peft.views.comparison_files import RECORD, write_views
+
+
+class ComparisonFolder:
+    """The cells and the tables. Several shards may work in it at once."""
+
+    def __init__(self, path: Path, config: Config, places: list[Place]) -> None:
+        self._path, self._config, self._places = path, config, places
+        self._finished: dict[str, ScoredRun] = {}  # by the name of their cell
+
+    def plan(self, own: list[Place], force: bool) -> Comparison:
+        self._check(force)
+        if not force:
+            self._read()
+        seconds = {}
+        for cell, request in own:
+            if cell.name not in self._finished:
+                with naming(cell):
+                    plan = dry_run(request)
+                limit = max(plan.time_limit or plan.seconds, plan.final_seconds)
+                seconds[cell.name] = min(plan.seconds, limit)
+        return self._comparison(seconds)
+
+    def fill(self, own: list[Place], force: bool) -> Comparison:
+        """Run the cells. A finished one trains nothing, and is opened to check its rows."""
+        ranks, failed = Ranks(self._config.device), []
+        ranks.from_first(lambda: self._check(force))
+        if force:
+            ranks.from_first(lambda: move_aside(self._path))
+        for number, (cell, request) in enumerate(own, 1):
+            log.info(f"Cell {number} of {len(own)}: {cell.name}")
+            try:
+                with naming(cell):
+                    search(replace(request, force=False, started=time.perf_counter()))
+            except InputError:
+                raise
+            except TaclError as error:
+                log.warning(f"The cell {cell.name} failed. {error}")
+                failed.append(cell.name)
+            self._finished.pop(cell.name, None)
+            if number < len(own):
+                ranks.from_first(self._write)
+        comparison = ranks.from_first(self._write)
+        log.info(f"The tables are in {self._path / 'report.html'}")
+        if failed:
+            raise TaclError(f"These cells failed, and show as unfinished: {', '.join(failed)}")
+        return comparison
+
+    def _check(self, force: bool) -> None:
+        check_writable(self._path.parent if force else self._path)
+        if force or not self._path.exists():
+            return
+        if (self._path / RECORD).exists():
+            read_record(self._path / RECORD, Comparison)  # a later version's is refused
+        elif others := [p.name for p in self._path.glob("[!.]*") if p.name != CELLS]:
+            raise InputError(
+                f"{self._path} is not a comparison, and holds {others[0]}. "
+                "Choose another -o, or move it aside with --force."
+            )
+
+    def _read(self) -> None:
+        """Score the cells that have finished. One that an older config made has not."""
+        for cell, request in self._places:
+            with suppress(InputError):  # it has not begun, or has not finished
+                if cell.name not in self._finished and request.run.has_settings(request.config):
+                    self._finished[cell.name] = score_run(request.run)
+
+    def _write(self) -> Comparison:
+        self._path.mkdir(parents=True, exist_ok=True)
+        with FileLock(self._path / ".lock"):
+            self._read()
+            comparison = self._comparison({})
+            write_views(self._path, comparison, {n: r.trials for n, r in self._finished.items()})
+        return comparison
+
+    def _comparison(self, planned: Mapping[str, float]) -> Comparison:
+        cells = [
+            replace(c, finished=c.name in self._finished, planned_seconds=planned.get(c.name))
+            for c, _ in self._places
+        ]
+        tables = make_tables(self._config.compare, cells, self._finished)
+        return Comparison(FORMAT, cells, tables)

@@ -1,0 +1,62 @@
+"""The command `export`. The folder appears only once it has passed its check."""
+
+from pathlib import Path
+
+from safetensors import SafetensorError
+
+from tacl_peft.errors import InputError, TaclError, check_known, first_line
+from tacl_peft.exporting.card import model_card
+from tacl_peft.exporting.classifiers import check_alike
+from tacl_peft.exporting.formats import FORMATS
+from tacl_peft.exporting.manifest import MANIFEST, Manifest
+from tacl_peft.exporting.run_model import RunModel
+from tacl_peft.files import (
+    check_movable,
+    check_writable,
+    is_occupied,
+    move_aside,
+    write_text,
+    written_whole,
+)
+from tacl_peft.outputs import Export, FormatName
+from tacl_peft.runs.records import write_record
+from tacl_peft.runs.result import Arm
+
+
+def write_export(
+    run: Path, output: Path, name: FormatName, pick: Arm | None, task: str | None, force: bool
+) -> Export:
+    check_known("format", name, FORMATS)
+    form, model = FORMATS[name], RunModel(run, pick, task)
+    if not form.has_head and model.pick and not pick:
+        model = RunModel(run, "curriculum", task)  # without it, only the base would be left
+    if model.view.variant.texts_apart:
+        raise InputError(
+            f"{run} is of the variant naive, which encodes each text alone, as no stock model "
+            "does. Use predict on the run itself, or train another variant."
+        )
+    form.check(model)
+    _check_output(run, output, force)
+    with written_whole(output.resolve()) as folder:
+        try:
+            base = form.write(model, folder)
+        except SafetensorError as error:  # as it reports a full disk
+            raise TaclError(f"Cannot write {output}: {first_line(error)}") from error
+        base.tokenizer.save_pretrained(folder)
+        manifest = Manifest(name, model.pick, model.task, base.max_length, model.result)
+        write_record(folder / MANIFEST, manifest)
+        write_text(folder / "README.md", model_card(manifest, base.name, output))
+        difference = check_alike(*form.to_compare(model, folder))
+        move_aside(output)
+        if output.exists():
+            output.resolve().rmdir()  # an empty folder, which Windows would not replace
+    return Export(output, name, model.task.name, model.pick, difference)
+
+
+def _check_output(run: Path, output: Path, force: bool) -> None:
+    if run.resolve().is_relative_to(output.resolve()):
+        raise InputError(f"{output} holds the run itself. Choose another -o.")
+    if is_occupied(output) and not force:
+        raise InputError(f"{output} exists. Choose another -o, or move it aside with --force.")
+    check_movable(output)
+    check_writable(output.parent)

@@ -1,0 +1,102 @@
+"""The command `inspect`: a task as a run would read it."""
+
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tacl_peft.config import Config
+from tacl_peft.console import log
+from tacl_peft.data.leaks import row_key
+from tacl_peft.data.loading import Objects, Origin
+from tacl_peft.data.reading.labelled import read_task
+from tacl_peft.data.reading.table import in_chunks
+from tacl_peft.data.spec import Parser
+from tacl_peft.data.splits import draw
+from tacl_peft.data.task import Rows, Task, Texts
+from tacl_peft.engine.language import check_language
+from tacl_peft.errors import InputError, first_line
+from tacl_peft.outputs import Inspection, Row
+
+_MOST_TOKENIZED = 20_000
+
+
+def read_rows(config: Config, objects: Objects) -> list[Row]:
+    task, rows, _ = _read(config, objects)
+    return list(map(Row, rows.texts, task.kind.decode(rows.labels)))
+
+
+def inspect_task(config: Config, objects: Objects, names_model: bool) -> Inspection:
+    # The rows are let go before the tokenizer loads, which takes as much memory as a million.
+    found, sample = _counted(config, objects)
+    tokenizer = _tokenizer(found.model, names_model)
+    if tokenizer is None:
+        return found
+    length = min(config.max_length, tokenizer.model_max_length)
+    cut = sum(
+        len(ids) > length
+        for chunk in in_chunks(sample)
+        for ids in tokenizer(*map(list, zip(*chunk, strict=True)), verbose=False)["input_ids"]
+    )
+    return replace(
+        found,
+        max_length=length,
+        cut=round(cut * found.rows / len(sample)),
+        fits_language=check_language(tokenizer, sample, found.model),
+    )
+
+
+def _read(config: Config, objects: Objects) -> tuple[Task, Rows, int]:
+    """Read the task and its rows, and count those that were skipped."""
+    assert config.target is not None
+    spec = Parser(config.local, config.default_group).parse_one(config.target)
+    origin = Origin(spec, objects)
+    task, rows = read_task(spec.name, origin.train(), origin.hints)
+    skipped = len(origin.train()) - len(rows)
+    return task, draw(rows, spec.limit, config.seed) if spec.limit else rows, skipped
+
+
+def _counted(config: Config, objects: Objects) -> tuple[Inspection, list[Texts]]:
+    task, rows, skipped = _read(config, objects)
+    counts = Counter(task.kind.decode(rows.labels))
+    keys = np.fromiter((hash(row_key(texts)) for texts in rows.texts), np.int64)
+    _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
+    chosen = np.random.default_rng(0).permutation(len(rows))[:_MOST_TOKENIZED]
+    found = Inspection(
+        task=task.name,
+        rows=len(rows),
+        kind=task.kind.name,
+        metric=task.metric,
+        text_columns=list(task.text_columns),
+        label_column=task.label_column,
+        labels={name: counts[name] for name in task.kind.classes},
+        skipped=skipped,
+        duplicates=len(rows) - len(firsts),
+        conflicts=int((rows.labels != rows.labels[firsts[groups]]).sum()),
+        model=config.models()[0],
+        max_length=config.max_length,
+        cut=None,
+        sampled=len(chosen) < len(rows),
+        fits_language=None,
+    )
+    return found, rows.take(chosen).texts
+
+
+def _tokenizer(model: str, is_named: bool) -> Any:
+    from transformers import AutoTokenizer
+
+    folder = Path(model).expanduser()
+    try:
+        return AutoTokenizer.from_pretrained(
+            str(folder) if folder.is_dir() else model, trust_remote_code=False
+        )
+    except Exception as error:  # the Hub client and each file format raise their own kinds
+        message = f"Cannot load the tokenizer of {model!r}: {first_line(error)}"
+        if is_named:
+            raise InputError(
+                f"{message}\nCheck the name and your connection to the Hub."
+            ) from error
+        log.warning(f"{message}\nSo the lengths and the language were not checked.")
+        return None

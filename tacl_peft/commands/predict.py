@@ -1,0 +1,79 @@
+"""The command `predict`."""
+
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+from typing import Any, TextIO
+
+from tacl_peft.config import TaskConfig
+from tacl_peft.console import progress
+from tacl_peft.data.loading import Origin
+from tacl_peft.data.reading.files import read_stream
+from tacl_peft.data.reading.labelled import texts_for
+from tacl_peft.data.reading.table import Table
+from tacl_peft.data.spec import hints_of, spec_of
+from tacl_peft.data.task import Task
+from tacl_peft.engine.hardware import choose_device
+from tacl_peft.errors import InputError
+from tacl_peft.files import written_whole
+from tacl_peft.inference.answers import Answers, predict_table
+from tacl_peft.inference.model import open_classifier, task_of
+from tacl_peft.inference.writing import PredictionWriter, check_output
+from tacl_peft.outputs import Prediction
+from tacl_peft.settings import checked
+
+STDIN = "-"
+
+
+def predict_rows(
+    model: Path,
+    name: str | None,
+    data: Any,
+    output: Path | TextIO | None,
+    as_json: bool,
+    hints: Mapping[str, Any],
+    lines: bool,
+    answers: Answers,
+    device: str,
+) -> Iterator[Prediction]:
+    """Predict a chunk of rows at a time. An output file appears only once it is whole."""
+    task = task_of(model, name)
+    answers.check(task)
+    if isinstance(output, Path):
+        check_output(output, data)
+    chunks, named = _chunks(data, hints, lines, task)
+    first = next(chunks)
+    columns = texts_for(task, first, named, task.label_column)
+    classifier = open_classifier(model, task, choose_device(device))
+    with ExitStack() as held:
+        if isinstance(output, Path):
+            as_json, path = output.suffix.lower() == ".jsonl", output
+            temporary = held.enter_context(written_whole(path))
+            output = held.enter_context(temporary.open("w", encoding="utf-8", newline=""))
+        top_k = min(answers.top_k or 0, len(task.kind.classes))
+        writer = PredictionWriter(output, as_json, top_k) if output else None
+        for chunk in progress(chain([first], chunks), "Predicting", "chunk"):
+            predictions = predict_table(classifier, chunk, columns, answers)
+            if writer:
+                writer.write(predictions)
+            yield from predictions
+
+
+def _chunks(
+    data: Any, hints: Mapping[str, Any], lines: bool, task: Task
+) -> tuple[Iterator[Table], tuple[str, ...]]:
+    """Open the rows, and give the text columns that the user or the catalogue names."""
+    if isinstance(data, str) and data == STDIN:
+        if sys.stdin.isatty():
+            raise InputError("Give predict a file, or pipe rows into it.")
+        own = hints_of(checked(TaskConfig, {"task": STDIN, **hints}))
+        own = replace(own, lines=lines, expected=task.text_columns)
+        return read_stream(sys.stdin.buffer, "stdin", "", own), own.text
+    spec, objects = spec_of(data, hints)
+    if spec.limit:
+        raise InputError(f"predict answers for every row, in order. Leave out @{spec.limit}.")
+    origin = Origin(replace(spec, hints=replace(spec.hints, lines=lines)), objects, like=task)
+    return origin.chunks(), origin.hints.text

@@ -1,0 +1,197 @@
+"""The commands `search` and `train`: for each part of the target, a curriculum and its finals."""
+
+from dataclasses import dataclass, replace
+from itertools import count
+
+from tacl_peft.commands.setup.prepare import Setup, prepared
+from tacl_peft.commands.setup.request import Request
+from tacl_peft.commands.setup.strategy import make_graph, rules_of
+from tacl_peft.commands.setup.target_inputs import TargetInputs, read_target_inputs
+from tacl_peft.commands.setup.wiring import tuner_settings
+from tacl_peft.console import log
+from tacl_peft.curriculum import Curriculum, Stage
+from tacl_peft.evaluation.conclusion import conclude, gather
+from tacl_peft.evaluation.finals import Finals
+from tacl_peft.evaluation.rates import choose_rates
+from tacl_peft.evaluation.verdict import detectable_gain
+from tacl_peft.files import FORMAT
+from tacl_peft.runs.entries import Final, Trial
+from tacl_peft.runs.journal import Journal
+from tacl_peft.runs.result import Arm, Fold, Result, TrainedStage
+from tacl_peft.searching.deadline import Deadline
+from tacl_peft.searching.forecast import Forecast
+from tacl_peft.searching.loop import Searched, run_search
+from tacl_peft.searching.strategies.graph import Strategy
+from tacl_peft.searching.trials import Trials
+from tacl_peft.store.tensors import is_intact
+from tacl_peft.training.ledger import Ledger
+from tacl_peft.training.tree import Tree
+from tacl_peft.training.tuner import Tuner
+from tacl_peft.training.workers import Workers
+from tacl_peft.views.report import write_report
+from tacl_peft.views.wording import sensitivity, trial_sentence
+
+_SMALL_MODEL = 10_000_000  # parameters
+
+
+def search(request: Request) -> Result:
+    with prepared(request, read_target_inputs) as setup:
+        plans = plans_of(setup)
+        with setup.opened() as (journal, ledger):
+            work = _SearchRun(setup, journal, ledger)
+            if result := setup.ranks.from_first(work.standing_result):
+                work.mend_weights(result)
+            else:
+                result = work.finish(plans)
+            setup.ranks.from_first(lambda: log.info(f"The report is {write_report(request.run)}"))
+            return result
+
+
+def tools_of(setup: Setup[TargetInputs], number: int) -> tuple[Tree, Tuner]:
+    """Give what trains the stages, and what trains the target, for one part of the target."""
+    target, engine = setup.inputs.target, setup.engine(number)
+    part, settings = target.parts[number], tuner_settings(setup.request.config, bool(target.folds))
+    tree = setup.tree(engine, setup.inputs.text_for_mlm(part), (target.task.name, part.pool))
+    return tree, Tuner(settings, engine, target.task, part.pool)
+
+
+def plans_of(setup: Setup[TargetInputs]) -> list[Strategy | Curriculum]:
+    """Give each part of the target a new strategy, or the curriculum that was given."""
+    request, stages, parts = setup.request, setup.inputs.stages, setup.inputs.target.parts
+    if not (request.searches and request.make_strategy):
+        return [stages for _ in parts]
+    steps_of = tools_of(setup, 0)[0].stages.full_steps
+    graph = make_graph(request.config, [Stage(own.tasks, steps_of(own.tasks)) for own in stages])
+    return [request.make_strategy(graph) for _ in parts]
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    """What one part of the target came to."""
+
+    searched: Searched
+    stages: list[TrainedStage]  # the winner's
+    rates: dict[Arm, float]
+    finals: dict[Arm, list[Final]]  # for each seed
+
+
+class _SearchRun:
+    def __init__(self, setup: Setup[TargetInputs], journal: Journal, ledger: Ledger) -> None:
+        self._setup, self._journal, self._ledger = setup, journal, ledger
+        self._config, self._run = setup.request.config, setup.request.run
+        self._target, self._ranks = setup.inputs.target, setup.ranks
+
+    def standing_result(self) -> Result | None:
+        """Give a finished run's result. It is not searched for again, since rules may change."""
+        if not self._run.has_result_for(self._config):
+            return None
+        result = self._run.search_result()
+        # More trials than that were left by a search under a larger limit.
+        return result if len(self._journal.of(Trial)) <= result.trials else None
+
+    def mend_weights(self, result: Result) -> None:
+        """Train again whichever of the result's weights are lost."""
+        node, run = result.stages[-1].node if result.stages else None, self._run
+        paths = [run.final(None), run.final(node), run.node(node)] if node else [run.final(None)]
+        if self._ranks.from_first(lambda: all(map(is_intact, paths))):
+            return
+        winner = tuple(Stage(tuple(s.tasks), s.steps, s.rows, s.first_row) for s in result.stages)
+        finals = self._finals(0)
+        finals.keep_node(winner)
+        finals.test({winner: result.rates["curriculum"], (): result.rates["direct"]})
+
+    def finish(self, plans: list[Strategy | Curriculum]) -> Result:
+        self._say_what_to_expect()
+        whole = self._run_part(0, plans[0], self._config.budget)
+        # A fold must not test a longer search than the one whose model ships.
+        budget = len(whole.searched.trials) if whole.searched.stopped else self._config.budget
+        outcomes = [whole]
+        for number, plan in enumerate(plans[1:], 1):
+            log.info(f"Outer fold {number} of {len(self._target.folds)}:")
+            # If direct fine-tuning ships, the folds have only that to test.
+            outcomes.append(self._run_part(number, plan if whole.searched.winner else (), budget))
+        return self._conclude(outcomes)
+
+    def _say_what_to_expect(self) -> None:
+        rows, config, engine = len(self._target.test), self._config, self._setup.engine()
+        log.info(sensitivity(rows, detectable_gain(rows)))
+        is_slow = engine.device.type == "cpu" and engine.base.model.num_parameters() > _SMALL_MODEL
+        if is_slow and self._setup.request.searches and not (config.time_limit or config.budget):
+            log.info(
+                "On a CPU this can take hours. --dry-run estimates it; --time-limit bounds it."
+            )
+
+    def _finals(self, number: int) -> Finals:
+        part, (tree, tuner) = self._target.parts[number], tools_of(self._setup, number)
+        workers = Workers(self._ranks, self._ledger, tuner)
+        return Finals(part, tree, workers, self._journal.in_fold(part.fold), self._run)
+
+    def _run_part(self, number: int, plan: Strategy | Curriculum, budget: int | None) -> _Outcome:
+        finals = self._finals(number)
+        tree, workers, journal = finals.tree, finals.workers, finals.journal
+        if isinstance(plan, tuple):
+            searched = Searched(plan, [])
+        else:
+            rules = replace(rules_of(self._config), budget=budget)
+            trials = self._trials(number, tree, workers, len(journal.of(Trial)))
+            searched = run_search(plan, trials.try_out, journal, rules)
+        if number == 0:
+            finals.keep_node(searched.winner)
+        rates = choose_rates(searched.winner, tree, workers, journal)
+        tested = finals.test(rates)
+        arms: dict[Arm, Curriculum] = {"curriculum": searched.winner, "direct": ()}
+        return _Outcome(
+            searched,
+            tree.describe(searched.winner),
+            {arm: rates[curriculum] for arm, curriculum in arms.items()},
+            {arm: tested[curriculum] for arm, curriculum in arms.items()},
+        )
+
+    def _trials(self, number: int, tree: Tree, workers: Workers, done: int) -> Trials:
+        deadline, numbers, say = None, count(done + 1), log.debug if number else log.info
+        if limit := self._config.time_limit:
+            forecast = Forecast(tree, workers.tuner)
+            deadline = Deadline(limit, self._ledger.seconds, forecast, self._target.parts[number:])
+        probes = self._setup.request.probes
+        return Trials(
+            tree, workers, probes, deadline, lambda t: say(trial_sentence(next(numbers), t))
+        )
+
+    def _conclude(self, outcomes: list[_Outcome]) -> Result:
+        config, target, sources = self._config, self._target, self._setup.inputs.sources
+        (whole, *folds), (start, *fold_starts) = outcomes, self._setup.identity.starts
+        winner, trials = whole.searched.winner, whole.searched.trials
+        tried = [winner, *(trial.stages for trial in trials)]
+        reached = {task for own in tried for stage in own if stage.stored for task in stage.tasks}
+        rows = gather(target.test, [outcome.finals for outcome in outcomes])
+        scores, verdict = conclude(target, rows, bool(winner))
+        result = Result(
+            format=FORMAT,
+            target=target.task.name,
+            metric=target.task.metric,
+            model=start.model,
+            pooling=start.pooling,
+            mode=config.mode,
+            strategy=config.strategy if self._setup.request.searches else None,
+            trials=len(set(trials)),
+            stopped=next(filter(None, (outcome.searched.stopped for outcome in outcomes)), None),
+            curriculum=_names(winner),
+            stages=whole.stages,
+            unreached=sorted(sources.by_name.keys() - reached),
+            skipped=sources.skipped,
+            rates=whole.rates,
+            folds=[
+                Fold(len(part.test), own.model, own.pooling, _names(o.searched.winner), o.rates)
+                for part, own, o in zip(target.folds, fold_starts, folds, strict=True)
+            ],
+            test=scores,
+            verdict=verdict,
+            leaks_removed=sources.leaks,
+            cost=self._ledger.cost(config.precision),
+        )
+        self._ranks.from_first(lambda: self._run.write_result(result, rows, config))
+        return result
+
+
+def _names(curriculum: Curriculum) -> list[str]:
+    return [stage.name for stage in curriculum]

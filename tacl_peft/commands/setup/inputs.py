@@ -1,0 +1,27 @@
+"""What the set-up needs of the rows that a command has read."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+from tacl_peft.curriculum import Stage
+from tacl_peft.data.sources import Sources
+from tacl_peft.data.task import Rows, Task
+from tacl_peft.runs.identity import Start
+from tacl_peft.training.bases import Bases
+
+
+@dataclass(frozen=True)
+class Inputs(ABC):
+    tasks: list[Task]  # the target, or a multi-task run's
+    pools: list[Rows]  # the rows that each of those trains on
+    named_rows: dict[str, Rows]  # all but the sources', which must not change during a run
+    sources: Sources
+    stages: tuple[Stage, ...]  # those whose sources were loaded
+
+    @abstractmethod
+    def choose_starts(self, bases: Bases) -> list[Start]:
+        """Choose the base and pooling of each model that the run trains."""
+
+    def digests(self) -> dict[str, str]:
+        found = {name: rows.digest() for name, rows in self.named_rows.items()}
+        return found | {f"source {name}": s.digest for name, s in self.sources.by_name.items()}

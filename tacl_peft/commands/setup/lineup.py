@@ -1,0 +1,228 @@
+"""From the words in a config to the tasks and stages that they stand for. No row is read."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from tacl_peft.config import ROOT, Config, TaskConfig
+from tacl_peft.console import log
+from tacl_peft.curriculum import MLM, Stage
+from tacl_peft.data.catalogue.public_tasks import CATALOGUE, DEFAULT_GROUP
+from tacl_peft.data.reading.columns import Hints
+from tacl_peft.data.samplers import SAMPLERS
+from tacl_peft.data.spec import Parser, Spec, named_apart, split
+from tacl_peft.errors import InputError, check_known, suggest
+from tacl_peft.multitasking.variants import VARIANTS
+
+_TARGET = "target"  # in a joint stage, whatever its name
+_ONLY_BEFORE = "The curriculum names {}. List only what comes before the tasks in --tasks."
+
+_Members = tuple[Spec, ...]  # a stage's tasks; none for mlm
+
+
+@dataclass(frozen=True)
+class Lineup:
+    tasks: list[Spec]  # the target, or a multi-task run's
+    test: Spec | None
+    unlabelled: Spec | None
+    sources: list[Spec]
+    stages: tuple[Stage, ...]  # the graph's in a search, else the curriculum
+
+    @property
+    def has_mlm(self) -> bool:
+        return any(stage.name == MLM for stage in self.stages)
+
+
+def for_search(config: Config) -> Lineup:
+    given = config.tasks or (TaskConfig(task=DEFAULT_GROUP),)
+    target, listed = _resolve(config, given)
+    stages: list[_Members] = [(spec,) for spec in _others(listed, target)]
+    stages += [_members(config, own, listed, target) for own in given if _is_composed(own.task)]
+    if config.unlabelled:
+        stages.append(())
+    if not stages:
+        raise InputError(
+            f"--tasks names only the target, {target.name}, so there is nothing to search. "
+            "Leave --tasks out, or use the train command for direct fine-tuning."
+        )
+    lineup = _named(config, target, list(dict.fromkeys(stages)))
+    known = [ROOT, *(own.name for own in (*lineup.tasks, *listed))]
+    known += [stage.name for stage in lineup.stages]
+    for name in (name for edge in config.edges or () for name in edge):
+        if name not in known:
+            raise InputError(
+                f"edges names {name!r}, which is not in tasks. "
+                + suggest(name, dict.fromkeys(known))
+            )
+    if config.edges is not None and known.count(ROOT) > 1:
+        raise InputError(f"In edges, {ROOT!r} is the base model. Rename that task with NAME=TASK.")
+    return lineup
+
+
+def for_train(config: Config) -> Lineup:
+    return _with_curriculum(config, *_resolve(config, config.tasks))
+
+
+def for_multitask(config: Config) -> Lineup:
+    if config.target or config.test:
+        raise InputError("multitask has no target or test. List all the tasks under `tasks`.")
+    if composed := [own.task for own in config.tasks if _is_composed(own.task)]:
+        raise InputError(
+            f"{composed[0]!r} is a stage, and no task. Put it in --curriculum, or list its tasks."
+        )
+    tasks = _listed(config, config.tasks)
+    if len(tasks) < 2:
+        raise InputError(
+            f"multitask needs at least two tasks, and found {tasks[0].name if tasks else 'none'}. "
+            "Try --tasks sst5,quora,sts, or the train command for a single task."
+        )
+    before = _with_curriculum(config, None, [])
+    for task in tasks:
+        if any(task.name == source.name or task.same_data(source) for source in before.sources):
+            raise InputError(_ONLY_BEFORE.format(task.name))
+    check_known("variant", config.multitask.variant, VARIANTS)
+    check_known("sampler", config.sampler(), SAMPLERS)
+    if config.sampler() == "round-robin" and config.batch_size < (count := len(tasks)):
+        raise InputError(
+            f"The sampler round-robin puts each of the {count} tasks into every batch, and "
+            f"batch_size is {config.batch_size}. Try --set batch_size={count}, or --sampler looped."
+        )
+    return replace(before, tasks=tasks)
+
+
+LINEUPS = {"search": for_search, "train": for_train, "multitask": for_multitask}
+
+
+def _with_curriculum(config: Config, target: Spec | None, listed: Sequence[Spec]) -> Lineup:
+    if config.curriculum and config.stages:
+        raise InputError("The config has both curriculum and stages. Keep one of them.")
+    texts = config.curriculum or ["+".join(stage.tasks) for stage in config.stages]
+    stages = [_members(config, TaskConfig(task=text), listed, target) for text in texts]
+    if config.unlabelled and () not in stages:
+        raise InputError(f"--unlabelled serves the stage {MLM}. Add that to --curriculum.")
+    lineup = _named(config, target, stages)
+    fixed = tuple(
+        Stage(stage.tasks, given.steps, given.rows, given.first_row)
+        for stage, given in zip(lineup.stages, config.stages, strict=False)
+    )
+    return replace(lineup, stages=fixed or lineup.stages)
+
+
+def _parser(config: Config) -> Parser:
+    return Parser(config.local, config.default_group)
+
+
+def _listed(config: Config, written: Sequence[TaskConfig]) -> list[Spec]:
+    """Give the tasks that `written` list on their own."""
+    parse = _parser(config).parse
+    specs = [spec for own in written if not _is_composed(own.task) for spec in parse(own)]
+    # A task that is named on its own replaces its place in a group.
+    single = [spec for spec in specs if not spec.in_group]
+    kept = [spec for spec in specs if not (spec.in_group and any(map(spec.same_data, single)))]
+    return named_apart(list(dict.fromkeys(kept)))
+
+
+def _resolve(config: Config, written: Sequence[TaskConfig]) -> tuple[Spec, list[Spec]]:
+    """Give the target, and the tasks that `written` list on their own."""
+    if config.target is None:
+        raise InputError("No target was given. Try --target tickets.csv, or --target rte@128.")
+    listed = _listed(config, written)
+    target = _look_up(config, config.target, listed)
+    if same := next(filter(target.same_data, listed), None):
+        hints = same.hints if target.hints == Hints() else target.hints
+        target = replace(target, limit=target.limit or same.limit, hints=hints)
+    return target, listed
+
+
+def _look_up(config: Config, given: TaskConfig, listed: Sequence[Spec]) -> Spec:
+    """Give the spec of one task. A name from `tasks` stands for what is listed there."""
+    name, rest, limit = split(given.task)
+    for spec in listed:
+        if spec.name == rest and name is None:
+            hints = given.model_dump(exclude={"task"}, exclude_none=True)
+            return replace(spec, limit=limit or spec.limit, hints=replace(spec.hints, **hints))
+    return _parser(config).parse_one(given)
+
+
+def _others(listed: Sequence[Spec], target: Spec) -> list[Spec]:
+    """Take the target out of the sources, and its twins too unless they alone were asked for."""
+    # A user's own copy of a public task goes by that task's name.
+    public = Spec(target.name, "catalogue", target.name) if target.name in CATALOGUE else target
+    lists_target = any(map(target.same_data, listed))
+    others = []
+    for spec in listed:
+        related = any(spec.is_twin_of(own) or spec.same_data(own) for own in (target, public))
+        if spec.same_data(target):
+            continue
+        if related and (spec.in_group or lists_target):
+            log.info(f"Left out {spec.name}: it comes from the same corpus as {target.name}.")
+            continue
+        if related:
+            log.warning(
+                f"{spec.name} comes from the same corpus as {target.name}, and may flatter it."
+            )
+        others.append(spec)
+    return others
+
+
+def _is_composed(text: str) -> bool:
+    return text.strip() == MLM or len(_words(text)) > 1
+
+
+def _words(text: str) -> list[str]:
+    """Split `a+b` into two tasks, unless it is a file."""
+    words = [word.strip() for word in text.split("+")]
+    # Whatever @N or NAME= stands around it.
+    bare = re.sub(r"@\d+$", "", text.strip())
+    is_file = any(Path(own).expanduser().exists() for own in (text, bare, bare.split("=", 1)[-1]))
+    return words if all(words) and not is_file else [text]
+
+
+def _members(
+    config: Config, given: TaskConfig, listed: Sequence[Spec], target: Spec | None
+) -> _Members:
+    words = _words(given.task)
+    if MLM in words:
+        if len(words) > 1:
+            raise InputError(f"In {given.task!r}, {MLM} has to be a stage of its own.")
+        return ()
+    members: list[Spec] = []
+    for word in words:
+        own = given.model_copy(update={"task": word})
+        if target and word in (_TARGET, target.name):
+            members.append(target)
+        elif word == _TARGET:
+            raise InputError(_ONLY_BEFORE.format(word))
+        elif len(words) > 1 and not any(spec.name == split(word)[1] for spec in listed):
+            specs = _parser(config).parse(own)
+            members += _others(specs, target) if target and specs[0].in_group else specs
+        else:
+            members.append(_look_up(config, own, listed))
+    if not target:
+        return tuple(dict.fromkeys(members))
+    distinct = tuple(dict.fromkeys(target if spec.same_data(target) else spec for spec in members))
+    if distinct in ((), (target,)):
+        raise InputError(
+            f"The curriculum names the target, {target.name}. List only what comes before it, "
+            f"or join it to a source, as in mnli+{_TARGET}."
+        )
+    return distinct
+
+
+def _named(config: Config, target: Spec | None, stages: Sequence[_Members]) -> Lineup:
+    targets = [target] if target else []
+    specs = list(dict.fromkeys([*targets, *(spec for members in stages for spec in members)]))
+    named = dict(zip(specs, named_apart(specs), strict=True))
+    if any(spec.name == MLM for spec in named.values()):
+        raise InputError(
+            f"{MLM!r} names the masked-language stage. Rename that task with NAME=TASK."
+        )
+    parse_one = _parser(config).parse_one
+    return Lineup(
+        tasks=[named[spec] for spec in targets],
+        test=parse_one(config.test) if config.test else None,
+        unlabelled=parse_one(config.unlabelled) if config.unlabelled else None,
+        sources=list(named.values())[len(targets) :],
+        stages=tuple(Stage(tuple(named[s].name for s in own) or (MLM,)) for own in stages),
+    )

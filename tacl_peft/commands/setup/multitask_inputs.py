@@ -1,0 +1,67 @@
+"""Reading and checking the rows that `multitask` names."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tacl_peft.commands.setup.inputs import Inputs
+from tacl_peft.commands.setup.request import Request
+from tacl_peft.data.class_weights import class_weights
+from tacl_peft.data.kinds import Levels, Regression
+from tacl_peft.data.multitask_splits import SplitTask, load_split_tasks
+from tacl_peft.data.sources import Sources
+from tacl_peft.data.splits import draw
+from tacl_peft.data.task import Rows
+from tacl_peft.data.unlabelled import less_test_text, read_unlabelled
+from tacl_peft.errors import InputError
+from tacl_peft.multitasking.variants import VARIANTS
+from tacl_peft.runs.identity import Start
+from tacl_peft.training.bases import Bases
+
+
+@dataclass(frozen=True)
+class MultitaskInputs(Inputs):
+    splits: list[SplitTask]
+    row_weights: np.ndarray  # of all the pools' rows, end to end
+    text_for_mlm: Rows
+
+    def choose_starts(self, bases: Bases) -> list[Start]:
+        return [bases.choose_for_all(self.pools)]
+
+
+def read_multitask_inputs(request: Request, sources: Sources) -> MultitaskInputs:
+    config, lineup, objects = request.config, request.lineup, request.objects
+    caps = config.test_rows, config.multitask.validation_rows
+    splits, keys = load_split_tasks(lineup.tasks, objects, *caps, config.seed)
+    tasks, weights, named = [], [], {}
+    for own in splits:
+        task, labels = own.task, own.train.labels
+        if isinstance(task.kind, Regression) and VARIANTS[config.multitask.variant].shared_head:
+            task = replace(task, kind=Levels.spanning(labels))
+        tasks.append(task)
+        weights.append(
+            class_weights(config.class_weights if task.kind.classes else "none", task, labels)
+        )
+        for part in "train", "validation", "test":
+            named[f"the {part} rows of {task.name}"] = getattr(own, part)
+    for spec in lineup.sources:
+        sources.add(spec, objects, keys, config.seed)
+        if spec.name not in sources.by_name:
+            raise InputError(f"Every row of {spec.name} repeats one of --tasks. Try other stages.")
+    text = _text_for_mlm(request, splits) if lineup.has_mlm else Rows.unlabelled([])
+    named["the unlabelled text"] = text
+    common = tasks, [own.train for own in splits], named, sources, lineup.stages
+    return MultitaskInputs(*common, splits, np.concatenate(weights), text)
+
+
+def _text_for_mlm(request: Request, splits: list[SplitTask]) -> Rows:
+    seed = request.config.seed
+    if spec := request.lineup.unlabelled:
+        rows = read_unlabelled(spec, request.objects, splits[0].task, seed)
+    else:
+        texts = {(text,): None for own in splits for row in own.train.texts for text in row}
+        rows = draw(Rows.unlabelled(list(texts)), None, seed)
+    scored = [row for own in splits for row in own.test.texts + own.validation.texts]
+    if not (rows := less_test_text(rows, scored)):
+        raise InputError("Every text for mlm is one that a task is scored on. Give --unlabelled.")
+    return rows

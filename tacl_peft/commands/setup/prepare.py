@@ -1,0 +1,114 @@
+"""From a request to its rows, its base and its folder. Nothing is written before `opened`."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Generic, TypeVar
+
+import torch
+
+from tacl_peft.commands.setup import wiring
+from tacl_peft.commands.setup.inputs import Inputs
+from tacl_peft.commands.setup.request import Request
+from tacl_peft.console import log
+from tacl_peft.data.sources import Sources
+from tacl_peft.data.task import Rows
+from tacl_peft.engine import hardware
+from tacl_peft.engine.language import check_language
+from tacl_peft.engine.loop import Engine
+from tacl_peft.errors import InputError
+from tacl_peft.files import check_writable
+from tacl_peft.runs.entries import Entry
+from tacl_peft.runs.identity import Identity
+from tacl_peft.runs.journal import Journal, read_entries
+from tacl_peft.training.bases import Bases
+from tacl_peft.training.ledger import Ledger
+from tacl_peft.training.ranks import Ranks
+from tacl_peft.training.stages import Stages
+from tacl_peft.training.tree import Tally, Tree
+
+Read = TypeVar("Read", bound=Inputs)
+
+
+@dataclass(frozen=True)
+class Setup(Generic[Read]):
+    request: Request  # with the precision settled
+    inputs: Read
+    identity: Identity
+    bases: Bases
+    ranks: Ranks
+    tally: Tally = field(default_factory=Tally)
+
+    def engine(self, number: int = 0) -> Engine:
+        """Give the engine of that start. It lets go of another base, so keep one at a time."""
+        return self.bases.engine(self.identity.starts[number])
+
+    def tree(self, engine: Engine, text: Rows, target: tuple[str, Rows] | None = None) -> Tree:
+        config, sources = self.request.config, self.inputs.sources
+        stages = Stages(wiring.stage_settings(config), engine.base, sources, text, target)
+        return Tree(engine, stages, wiring.store_of(config), self.tally)
+
+    @contextmanager
+    def opened(self) -> Iterator[tuple[Journal, Ledger]]:
+        """Start or resume the run, in the first process, and hold its lock."""
+        request, ranks, run = self.request, self.ranks, self.request.run
+        with ExitStack() as held:
+
+            def open_run() -> list[Entry]:
+                held.enter_context(run.opened(request.config, self.identity, request.force))
+                return read_entries(run.journal)
+
+            journal = Journal(ranks.from_first(open_run), run.journal if ranks.is_first else None)
+            yield journal, Ledger(journal, ranks, self.tally, request.started)
+
+
+@contextmanager
+def prepared(request: Request, read: Callable[[Request, Sources], Read]) -> Iterator[Setup[Read]]:
+    """Check and load all that a run needs. `read` reads the command's rows, and fills `Sources`."""
+    ranks, device = Ranks(request.config.device), hardware.choose_device(request.config.device)
+    precision = ranks.from_first(lambda: _settle(request, device))
+    config = request.config.model_copy(update={"precision": precision})
+    request = replace(request, config=config)
+    with closing(Sources()) as sources:
+        inputs = read(request, sources)
+        bases = wiring.bases_of(config, device, request.lineup.has_mlm)
+        identity = ranks.from_first(lambda: _identify(request, inputs, bases))
+        if any(rows != identity.rows for rows in ranks.share(inputs.digests())):
+            raise InputError("The processes read different rows. Give each the same files.")
+        start = identity.starts[0]
+        for pool in inputs.pools:
+            check_language(bases.engine(start).base.tokenizer, pool.texts, start.model)
+        log.info(
+            f"Model {start.model}, pooling {start.pooling}, mode {config.mode}, "
+            f"{bases.engine(start).backend.name} back end."
+        )
+        yield Setup(request, inputs, identity, bases, ranks)
+
+
+def _settle(request: Request, device: torch.device) -> str:
+    """Check the folders, and fix the precision: a run keeps the one that it began with."""
+    request.run.check_usable(request.force)
+    store, wanted = request.config.store_folder(), request.config.precision
+    check_writable(store)
+    if wanted == "auto" and request.earlier and (old := request.run.config_if_any()):
+        wanted = old.precision
+    precision = hardware.choose_precision(wanted, device)
+    log.info(f"Device {hardware.describe(device)}, precision {precision}, store {store}")
+    return precision
+
+
+def _identify(request: Request, inputs: Inputs, bases: Bases) -> Identity:
+    """Say what the run is made from. An old run is compared before any model loads."""
+    stages = [stage.name for stage in inputs.stages]
+    identity = Identity(
+        request.command,
+        inputs.tasks,
+        inputs.digests(),
+        sorted(stages) if request.searches else stages,
+        request.earlier.starts if request.earlier else inputs.choose_starts(bases),
+        request.defaults,
+        inputs.sources.skipped,
+    )
+    if request.earlier:
+        request.run.check_same(request.config, identity)
+    return identity

@@ -1,0 +1,63 @@
+"""The strategy, the probes and the graph that a config names."""
+
+from collections.abc import Callable, Sequence
+
+from tacl_peft.config import ROOT, Config
+from tacl_peft.curriculum import Stage
+from tacl_peft.errors import InputError, check_known
+from tacl_peft.searching.loop import Rules
+from tacl_peft.searching.probes.builtin import PROBES, NodeProbe
+from tacl_peft.searching.strategies.graph import Graph, Strategy
+from tacl_peft.searching.strategies.greedy import Greedy
+from tacl_peft.searching.strategies.halving import Halving
+from tacl_peft.searching.strategies.mcts import Mcts, PublishedMcts
+from tacl_peft.searching.strategies.random import RandomPath
+
+MakeStrategy = Callable[[Graph], Strategy]
+
+
+def choose_strategy(config: Config) -> MakeStrategy:
+    mcts, halving = config.mcts, config.halving
+    shared = config.seed, config.simulations(), mcts.exploration, mcts.rollout
+    cuts = halving.keep, halving.finalists, halving.beam, halving.spared
+    makers: dict[str, MakeStrategy] = {
+        "halving": lambda graph: Halving(graph, config.halving_steps(), *cuts),
+        "greedy": lambda graph: Greedy(graph, config.as_published),
+        "mcts": lambda graph: Mcts(graph, *shared, mcts.widening),
+        "random": lambda graph: RandomPath(graph, config.seed),
+    }
+    if config.as_published:
+        makers["mcts"] = lambda graph: PublishedMcts(graph, *shared)
+    check_known("strategy", config.strategy, makers)
+    return makers[config.strategy]
+
+
+def choose_probes(config: Config, own: NodeProbe | None) -> dict[str, NodeProbe]:
+    """Give the probes by name, with the user's `own` among them."""
+    probes = {**PROBES, config.probe_name(): own} if own else dict(PROBES)
+    for name in config.probe_name(), config.probe.screen:
+        check_known("probe", name, probes)
+    return probes
+
+
+def rules_of(config: Config) -> Rules:
+    width = 1 if config.as_published else config.width
+    return Rules(
+        width, config.budget, config.probe_name(), config.probe.screen, config.as_published
+    )
+
+
+def make_graph(config: Config, stages: Sequence[Stage]) -> Graph:
+    """Make the graph. It is sorted by name, so that the order of `tasks` changes nothing."""
+    ordered = tuple(sorted(stages, key=lambda stage: stage.name))
+    if config.edges is None:
+        return Graph(ordered, config.depth)
+    edges = {(None if start == ROOT else start, end) for start, end in config.edges}
+    if all(start is not None for start, _ in edges):
+        edges |= {(None, stage.name) for stage in ordered}
+    graph = Graph(ordered, config.depth, frozenset(edges))
+    if not graph.next_stages(()):
+        raise InputError(
+            f"No edge leads from {ROOT} to a source. Add one, as [{ROOT}, {ordered[0].name}]."
+        )
+    return graph

@@ -1,0 +1,96 @@
+"""Reading and checking the rows that `search` and `train` name."""
+
+from collections.abc import Set
+from dataclasses import dataclass, replace
+
+from tacl_peft.commands.setup.inputs import Inputs
+from tacl_peft.commands.setup.request import Request
+from tacl_peft.console import log, progress
+from tacl_peft.data.class_weights import check_weights
+from tacl_peft.data.sources import Sources
+from tacl_peft.data.target import Part, Splitting, Target, load_target
+from tacl_peft.data.task import Rows
+from tacl_peft.data.unlabelled import less_test_text, read_unlabelled
+from tacl_peft.errors import InputError, NeedsHintError
+from tacl_peft.runs.identity import Start
+from tacl_peft.training.bases import Bases
+from tacl_peft.training.tuner import probe_splits
+
+_FLAGS_FOR_A_SOURCE = (
+    "The flags settle the target alone. For a source, they are keys in a config, "
+    "as in `tasks: [{task: old.csv, label: topic}]`."
+)
+
+
+@dataclass(frozen=True)
+class TargetInputs(Inputs):
+    target: Target
+    unlabelled: Rows | None
+
+    def choose_starts(self, bases: Bases) -> list[Start]:
+        return bases.choose_for_each([part.pool for part in self.target.parts])
+
+    def text_for_mlm(self, part: Part) -> Rows:
+        return less_test_text(self.unlabelled, part.test.texts) if self.unlabelled else part.pool
+
+
+def read_target_inputs(request: Request, sources: Sources) -> TargetInputs:
+    config, lineup, objects = request.config, request.lineup, request.objects
+    splitting = Splitting(config.folds, config.test_rows, config.seed)
+    target, keys = load_target(lineup.tasks[0], lineup.test, objects, splitting)
+    task, pool = target.task, target.whole.pool
+    log.info(_describe(target))
+    check_weights(config.class_weights, task, pool.labels)
+    named, unlabelled = {"the pool": pool, "the test rows": target.test}, None
+    if lineup.unlabelled:
+        unlabelled = read_unlabelled(lineup.unlabelled, objects, task, config.seed)
+        named["the unlabelled text"] = unlabelled
+    _read_sources(request, sources, keys)
+    absent = [spec.name for spec in lineup.sources if spec.name not in sources.by_name]
+    stages = tuple(stage for stage in lineup.stages if set(stage.tasks).isdisjoint(absent))
+    if absent and not (request.searches and stages):
+        raise InputError(
+            "No source could be loaded. Check your connection to the Hub, or give --tasks."
+            if sources.skipped
+            else f"Every row of {', '.join(absent)} repeats the target's. Try other sources."
+        )
+    inputs = TargetInputs([task], [pool], named, sources, stages, target, unlabelled)
+    for part in target.parts:
+        if not inputs.text_for_mlm(part):
+            raise InputError("Every text in --unlabelled is a test text. Give it other texts.")
+        if request.searches:
+            probe_splits(task, part.pool, config.probe_folds(), config.seed)  # or refuses the pool
+    return inputs
+
+
+def _read_sources(request: Request, sources: Sources, target_keys: Set[str]) -> None:
+    """Fill `sources`. A new search skips those of `default` that fail, and an old one the same."""
+    config, earlier = request.config, request.earlier
+    halves = request.searches and config.strategy == "halving"
+    for spec in progress(request.lineup.sources, "Reading sources", "task"):
+        may_skip = spec.optional and request.searches
+        if may_skip and earlier and earlier.has_skipped(spec.name):
+            log.info(f"Skipped the source {spec.name}, as this run did when it began.")
+            sources.skipped.append(spec.name)
+            continue
+        limit = spec.limit or (config.rows_in_reach() if halves or spec.optional else None)
+        try:
+            sources.add(replace(spec, limit=limit), request.objects, target_keys, config.seed)
+        except InputError as error:
+            if isinstance(error, NeedsHintError) and not spec.public:
+                raise InputError(f"{error}\n{_FLAGS_FOR_A_SOURCE}") from error
+            if earlier or not may_skip:
+                raise
+            log.warning(f"Skipped the source {spec.name}. {error}")
+            sources.skipped.append(spec.name)
+
+
+def _describe(target: Target) -> str:
+    task, tested = target.task, f"{len(target.test):,} test rows"
+    if target.folds:
+        tested = f"{len(target.test):,} of them tested in {len(target.folds)} outer folds"
+    kind = f"{len(task.kind.classes)} classes" if task.kind.classes else task.kind.name
+    return (
+        f"Target {task.name}: {len(target.whole.pool):,} pool rows, {tested}; text "
+        f"{', '.join(task.text_columns)}; label {task.label_column}; {kind}; metric {task.metric}."
+    )

@@ -1,0 +1,56 @@
+"""From the whole config to the few settings that each part of the training takes."""
+
+import torch
+
+from tacl_peft.config import AUTO_MODELS, Config
+from tacl_peft.data.samplers import Sampling
+from tacl_peft.engine.base import Base
+from tacl_peft.engine.loop import Engine
+from tacl_peft.runs.recipe import recipe_of
+from tacl_peft.store.nodes import Store
+from tacl_peft.training.bases import Bases
+from tacl_peft.training.epochs import EpochSettings
+from tacl_peft.training.stages import StageSettings
+from tacl_peft.training.tuner import TunerSettings, Tuning
+
+
+def bases_of(config: Config, device: torch.device, has_mlm: bool) -> Bases:
+    def make_engine(base: Base) -> Engine:
+        recipe = recipe_of(config, config.precision)
+        engine = Engine(base, recipe, device, config.backend, config.max_memory, config.cohort)
+        if has_mlm:
+            engine.load_word_head()  # a base without one is refused before any training
+        return engine
+
+    optional = AUTO_MODELS if "auto" in config.named_models() else ()
+    pooling = "own" if config.as_published and config.pooling == "auto" else config.pooling
+    return Bases(config.models(), optional, pooling, config.max_length, make_engine)
+
+
+def store_of(config: Config) -> Store:
+    cap = config.disk_cap if config.mode == "full" else None
+    return Store(config.store_folder(), config.mode, cap)
+
+
+def stage_settings(config: Config) -> StageSettings:
+    steps, most_repeats = config.stage.steps, config.final.passes
+    return StageSettings(config.batch_size, steps, config.rate, config.seed, most_repeats)
+
+
+def tuner_settings(config: Config, has_folds: bool) -> TunerSettings:
+    return TunerSettings(
+        probe=Tuning(config.rate, config.probe.steps, config.probe.passes),
+        probe_folds=config.probe_folds(),
+        final=Tuning(config.rate, config.final.steps, config.final.passes),
+        final_rates=config.final_rates(),
+        final_seeds=1 if has_folds else config.final.seeds,  # outer folds take their place
+        batch_size=config.batch_size,
+        class_weights=config.class_weights,
+        seed=config.seed,
+    )
+
+
+def epoch_settings(config: Config) -> EpochSettings:
+    own = config.multitask
+    how = Sampling(config.sampler(), config.batch_size, own.samples, own.temperature, config.seed)
+    return EpochSettings(how, own.epochs, own.patience, config.rate)

@@ -1,1 +1,0 @@
-"""The command `compare`: a grid of runs over one store, and its tables."""

@@ -1,0 +1,51 @@
+"""Stages, and the curricula that they make."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Self
+
+MLM = "mlm"  # the task of a masked-language stage
+DEFAULT_SOURCES = (  # the group `default`
+    *("mnli", "snli", "qnli", "rte", "boolq", "paws"),
+    *("cola", "sst2", "cr", "subj", "trec", "scicite", "banking77", "clinc"),
+)
+
+
+@dataclass(frozen=True)
+class Stage:
+    """Some steps of training on a task, or on several jointly. The run fills in each None."""
+
+    tasks: tuple[str, ...]
+    steps: int | None = None
+    rows: int | None = None  # how many of the task's rows; else as many as the steps take
+    first_row: int | None = None  # else the next that the curriculum has not used
+    stored: bool = True  # a rollout's stages are not
+
+    @property
+    def name(self) -> str:
+        return "+".join(self.tasks)
+
+    def as_rollout(self, share: float) -> Self:
+        steps = self.steps and math.ceil(share * self.steps)
+        return replace(self, steps=steps, stored=False)
+
+
+Curriculum = tuple[Stage, ...]
+
+
+def spell(curriculum: Curriculum, steps: bool = False) -> str:
+    """Write a curriculum as `mnli > (qqp)`, with a rollout's stages in brackets."""
+    names = []
+    for stage in curriculum:
+        name = f"{stage.name} [{stage.steps} steps]" if steps and stage.steps else stage.name
+        names.append(name if stage.stored else f"({name})")
+    return " > ".join(names) or "direct"
+
+
+def prefixes(curriculum: Curriculum) -> list[Curriculum]:
+    """List the curricula that lead to this one, from its first stage to the whole."""
+    return [curriculum[:depth] for depth in range(1, len(curriculum) + 1)]
+
+
+def is_stored(curriculum: Curriculum) -> bool:
+    return all(stage.stored for stage in curriculum)

@@ -1,0 +1,1 @@
+"""The public tasks that have names of their own, on the Hub or in local copies."""

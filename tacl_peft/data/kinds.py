@@ -1,0 +1,205 @@
+"""The kinds of task. Whatever differs between classes and scores is a method here."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar, Literal, Self
+
+import numpy as np
+
+from tacl_peft.data.spellings import LabelColumn, class_key, number_in
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+KindName = Literal["classification", "regression"]
+
+_LEVELS = 6  # so that similarity from 0 to 5 gets the whole numbers
+
+
+class Kind(ABC):
+    """What a task's labels are. In all shapes, `labels` is [rows] and `logits` [rows, outputs]."""
+
+    name: ClassVar[KindName]
+    problem_type: ClassVar[str]  # as `transformers` calls it
+    classes: tuple[str, ...] = ()
+
+    @property
+    def outputs(self) -> int:
+        return len(self.output_names(""))
+
+    @abstractmethod
+    def output_names(self, label_column: str) -> tuple[str, ...]:
+        """Name each output of the head, as an export does."""
+
+    @abstractmethod
+    def metrics(self) -> list[str]:
+        """List the metrics that fit, the default first."""
+
+    @abstractmethod
+    def encode(self, column: LabelColumn) -> tuple[np.ndarray, tuple[str, ...]]:
+        """Turn cells into labels. Also give the names of any that this kind does not know."""
+
+    @abstractmethod
+    def decode(self, labels: np.ndarray) -> list[str] | list[float]:
+        """Turn labels back into the user's words or units."""
+
+    @abstractmethod
+    def strata(self, labels: np.ndarray) -> np.ndarray:
+        """Number each row's group. A draw or a split keeps the groups in proportion."""
+
+    @abstractmethod
+    def bins(self, labels: np.ndarray) -> np.ndarray:
+        """Number each row's class, or what stands for one where classes are balanced."""
+
+    @abstractmethod
+    def as_columns(self, labels: np.ndarray) -> np.ndarray:
+        """Give what a least-squares probe is to explain, [rows, columns]."""
+
+    def targets(self, labels: np.ndarray) -> np.ndarray:
+        """Give the labels as a head trains on them."""
+        return self.bins(labels)
+
+    def unit(self, labels: np.ndarray) -> tuple[float, float]:
+        """Give the mean and spread that turn a head's outputs into the labels' own unit."""
+        return 0.0, 1.0
+
+    def losses(self, logits: "Tensor", targets: "Tensor", first: "Tensor") -> "Tensor":
+        """Give each row's loss, [..., 1] as `targets` is. Its own outputs begin at `first`."""
+        return -logits.log_softmax(-1).gather(-1, (first + targets).long())
+
+    @abstractmethod
+    def decide(self, logits: np.ndarray) -> np.ndarray:
+        """Give each row's predicted label."""
+
+    def probabilities(self, logits: np.ndarray) -> np.ndarray | None:
+        """Give each class's probability, or None where the answers are not classes."""
+        return None
+
+    @abstractmethod
+    def constant(self, labels: np.ndarray) -> float:
+        """Give the baseline's one answer for every row, from the labels that it may know."""
+
+
+@dataclass(frozen=True)
+class Classification(Kind):
+    """One class for each row. A label is the number of its class."""
+
+    name = "classification"
+    problem_type = "single_label_classification"
+    classes: tuple[str, ...]
+
+    def output_names(self, label_column: str) -> tuple[str, ...]:
+        return self.classes
+
+    def metrics(self) -> list[str]:
+        general = ["macro_f1", "accuracy", "matthews"]
+        return [*general, "f1"] if len(self.classes) == 2 else general
+
+    def encode(self, column: LabelColumn) -> tuple[np.ndarray, tuple[str, ...]]:
+        names = list(self.classes)
+        by_key = {class_key(name): number for number, name in enumerate(names)}
+        numbers = {name: number for number, name in enumerate(names)}
+        for cell in sorted(set(column.cells) - set(numbers)):
+            numbers[cell] = by_key.setdefault(class_key(cell), len(names))
+            if numbers[cell] == len(names):
+                names.append(cell)
+        labels = np.fromiter(map(numbers.__getitem__, column.cells), np.int64)
+        return labels, tuple(names[len(self.classes) :])
+
+    def decode(self, labels: np.ndarray) -> list[str]:
+        return [self.classes[number] for number in labels.tolist()]
+
+    def strata(self, labels: np.ndarray) -> np.ndarray:
+        return labels
+
+    def bins(self, labels: np.ndarray) -> np.ndarray:
+        return labels
+
+    def as_columns(self, labels: np.ndarray) -> np.ndarray:
+        return (labels[:, None] == np.unique(labels)).astype(float)
+
+    def decide(self, logits: np.ndarray) -> np.ndarray:
+        return logits.argmax(1)
+
+    def probabilities(self, logits: np.ndarray) -> np.ndarray:
+        from scipy.special import softmax
+
+        return softmax(logits, axis=1)
+
+    def constant(self, labels: np.ndarray) -> int:
+        return int(np.bincount(labels).argmax())
+
+
+@dataclass(frozen=True)
+class Regression(Kind):
+    """A score for each row. It trains on standard scores, so that one rate suits any unit."""
+
+    name = "regression"
+    problem_type = "regression"
+
+    def output_names(self, label_column: str) -> tuple[str, ...]:
+        return (label_column,)
+
+    def metrics(self) -> list[str]:
+        return ["pearson"]
+
+    def encode(self, column: LabelColumn) -> tuple[np.ndarray, tuple[str, ...]]:
+        scores = list(map(number_in, column.cells))
+        if None in scores:
+            row = scores.index(None)
+            raise column.fault(
+                row,
+                f"regression needs a number such as 3.5, found {column.cells[row]!r}. "
+                "Correct it, or try --kind classification.",
+            )
+        return np.array(scores, np.float64), ()
+
+    def decode(self, labels: np.ndarray) -> list[float]:
+        return labels.tolist()
+
+    def strata(self, labels: np.ndarray) -> np.ndarray:
+        return np.zeros(len(labels), int)
+
+    def bins(self, labels: np.ndarray) -> np.ndarray:
+        return Levels.spanning(labels).bins(labels)
+
+    def as_columns(self, labels: np.ndarray) -> np.ndarray:
+        return labels[:, None]
+
+    def targets(self, labels: np.ndarray) -> np.ndarray:
+        mean, spread = self.unit(labels)
+        return (labels - mean) / spread
+
+    def unit(self, labels: np.ndarray) -> tuple[float, float]:
+        return labels.mean(), labels.std() or 1.0
+
+    def losses(self, logits: "Tensor", targets: "Tensor", first: "Tensor") -> "Tensor":
+        return (logits.gather(-1, first.long()) - targets).square()
+
+    def decide(self, logits: np.ndarray) -> np.ndarray:
+        return logits[:, 0].astype(float)
+
+    def constant(self, labels: np.ndarray) -> float:
+        return float(labels.mean())
+
+
+@dataclass(frozen=True)
+class Levels(Regression):
+    """Scores that train as a few classes, so that they can share a softmax with other tasks."""
+
+    problem_type = Classification.problem_type
+    levels: tuple[float, ...]
+    targets, unit, losses = Kind.targets, Kind.unit, Kind.losses  # it trains as classes do
+
+    @classmethod
+    def spanning(cls, scores: np.ndarray) -> Self:
+        return cls(tuple(np.linspace(scores.min(), scores.max(), _LEVELS).tolist()))
+
+    def output_names(self, label_column: str) -> tuple[str, ...]:
+        return tuple(f"{level:.10g}" for level in self.levels)
+
+    def bins(self, labels: np.ndarray) -> np.ndarray:
+        return np.abs(labels[:, None] - np.array(self.levels)).argmin(1)
+
+    def decide(self, logits: np.ndarray) -> np.ndarray:
+        return np.array(self.levels)[logits.argmax(1)]

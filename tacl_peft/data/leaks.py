@@ -1,0 +1,35 @@
+"""When two rows are the same: ignoring case, spaces, punctuation and the order of a pair."""
+
+import re
+import unicodedata
+from collections.abc import Set
+
+from tacl_peft.data.task import Rows, Texts
+
+_IGNORED = re.compile(r"[\W_]+")
+_IGNORED_BYTES = bytes(code for code in range(128) if not chr(code).isalnum())
+
+
+def row_key(texts: Texts) -> str:
+    return "\t".join(sorted(map(_letters, texts)))
+
+
+def _letters(text: str) -> str:
+    if text.isascii():  # the same, and much faster
+        return (text.encode().translate(None, _IGNORED_BYTES).decode() or text).lower()
+    text = unicodedata.normalize("NFKC", text).casefold()
+    # In many scripts the vowels are marks, which `\w` leaves out.
+    kept = _IGNORED.sub(_marks, text)
+    return kept or text  # a text of emoji alone is not every other such text
+
+
+def _marks(match: re.Match[str]) -> str:
+    return "".join(char for char in match[0] if unicodedata.category(char).startswith("M"))
+
+
+def keys_of(rows: Rows) -> set[str]:
+    return set(map(row_key, rows.texts))
+
+
+def without(rows: Rows, keys: Set[str]) -> Rows:
+    return rows.take(n for n, texts in enumerate(rows.texts) if row_key(texts) not in keys)

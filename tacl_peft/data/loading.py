@@ -1,0 +1,156 @@
+"""From a spec to its table, wherever the rows are kept."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from tacl_peft.data.catalogue.conforming import conform, hints_for
+from tacl_peft.data.catalogue.hub import fetch, split_repository
+from tacl_peft.data.catalogue.local_copies import LOCAL_VARIABLE, files_in
+from tacl_peft.data.catalogue.public_tasks import CATALOGUE, GLUE_REPOSITORY, GLUE_VARIABLE
+from tacl_peft.data.reading.files import read_chunks, read_file
+from tacl_peft.data.reading.table import Table, from_dataset, from_frame, joined, text_of
+from tacl_peft.data.spec import Spec
+from tacl_peft.data.task import Task
+from tacl_peft.errors import InputError, first_line
+
+Objects = Mapping[str, Any]  # Datasets and DataFrames from Python, by name
+Splits = Mapping[str, Callable[[], Table]]
+
+_VALIDATION_SPLITS = ("validation", "validation_matched", "dev")
+
+
+class Origin:
+    """A task's data, opened. A split is fetched and read only when asked for, and only once."""
+
+    def __init__(self, spec: Spec, objects: Objects, like: Task | None = None) -> None:
+        """Open the data. `like` is a task whose columns these rows should have."""
+        if like:
+            spec = replace(spec, hints=replace(spec.hints, expected=like.text_columns))
+        self._spec = spec
+        self.hints = hints_for(spec.public, spec.hints) if spec.public else spec.hints
+        self._splits = _open(spec, objects)
+        self._tables: dict[str, Table] = {}
+
+    def train(self) -> Table:
+        if "train" not in self._splits and len(self._splits) > 1:
+            raise InputError(
+                f"{self._spec.location} has no train split, only {', '.join(self._splits)}. "
+                "Save the split that you want as a file."
+            )
+        return self._table("train" if "train" in self._splits else next(iter(self._splits)))
+
+    def validation(self) -> Table | None:
+        """Read the labelled validation split, if there is one beside the training rows."""
+        for split in _VALIDATION_SPLITS:
+            if split in self._splits and "train" in self._splits:
+                table = self._table(split)
+                labels = table.columns.get(self.hints.label or "label")
+                if labels is None or set(map(text_of, labels)) - {"", "-1", "-1.0"}:
+                    return table
+        return None
+
+    def to_score(self) -> Table:
+        """Read the rows that stand for this task where it is only tested on."""
+        return self.validation() or self.train()
+
+    def chunks(self) -> Iterator[Table]:
+        """Yield the rows of `to_score`. A file's are read as they are used."""
+        if self._spec.origin == "file":
+            return read_chunks(Path(self._spec.location), self.hints)
+        return iter([self.to_score()])
+
+    def _table(self, split: str) -> Table:
+        if split not in self._tables:
+            table, public = self._splits[split](), self._spec.public
+            if not len(table):
+                raise InputError(f"{table.source} has no rows.")
+            self._tables[split] = conform(table, public, self._spec.hints) if public else table
+        return self._tables[split]
+
+
+def _open(spec: Spec, objects: Objects) -> Splits:
+    place = spec.copy or spec
+    if place.origin == "file":
+        return {"train": partial(read_file, Path(place.location), spec.hints)}
+    if place.origin == "folder":
+        files = files_in(Path(place.location), CATALOGUE[spec.location])
+        return {split: partial(_read_shards, paths) for split, paths in files.items()}
+    if place.origin == "catalogue":
+        paths = CATALOGUE[spec.location].files.by_split
+        return {split: partial(_download, spec, split) for split in paths}
+    data = _load_dataset(spec, place.location) if place.origin == "hf" else _given(spec, objects)
+    return {
+        split: partial(_convert, f"{spec.name} ({split})" if len(data) > 1 else spec.name, rows)
+        for split, rows in data.items()
+    }
+
+
+def _read_shards(paths: Sequence[Path]) -> Table:
+    first, *others = map(read_file, paths)
+    if not others:
+        return first
+    for other in others:
+        if set(other.columns) != set(first.columns):
+            raise InputError(
+                f"{first.source} and {other.source} are parts of one split, but have different "
+                "columns. Move away the one that does not belong."
+            )
+    source = f"{first.source} and {len(others)} more"
+    return replace(joined([first, *others]), source=source, lines=None, classes=first.classes)
+
+
+def _download(spec: Spec, split: str) -> Table:
+    files = CATALOGUE[spec.location].files
+    try:
+        path = fetch(files.repository, files.revision, files.by_split[split])
+    except Exception as error:  # the Hub client raises its own kinds, and its HTTP library's
+        advice = (
+            f"Without the Hub, put a copy in FOLDER/{spec.location}, and set local or "
+            f"{LOCAL_VARIABLE} to FOLDER."
+        )
+        if files.repository == GLUE_REPOSITORY:
+            advice += f" Or set {GLUE_VARIABLE} to a local copy of {GLUE_REPOSITORY}."
+        raise InputError(
+            f"Cannot load {spec.location} from {files.repository}. {first_line(error)}\n{advice}"
+        ) from error
+    # The catalogue names these files' numbers, and the cache's path would tell a user nothing.
+    table = read_file(path)
+    label = CATALOGUE[spec.location].label_column
+    classes = {name: names for name, names in table.classes.items() if name != label}
+    return replace(table, source=f"{spec.name} ({split})", classes=classes)
+
+
+def _given(spec: Spec, objects: Objects) -> Mapping[str, Any]:
+    data = objects.get(spec.location)
+    splits = data if isinstance(data, Mapping) else {"train": data}
+    if not all(hasattr(split, "to_dict") and hasattr(split, "shape") for split in splits.values()):
+        raise InputError(
+            f"Expected a Dataset or DataFrame for {spec.name!r}, found {type(data).__name__}. "
+            "Pass one from Python, or save it as a file."
+        )
+    return splits
+
+
+def _convert(source: str, data: Any) -> Table:
+    return from_dataset(source, data) if hasattr(data, "features") else from_frame(source, data)
+
+
+def _load_dataset(spec: Spec, location: str) -> Mapping[str, Any]:
+    from datasets import load_dataset
+
+    repository, config = split_repository(location)
+    folder = Path(repository).expanduser()
+    try:
+        return load_dataset(str(folder.resolve()) if folder.is_dir() else repository, config)
+    except Exception as error:  # the Hub client and each file format raise their own kinds
+        advice = (
+            f"Check that this folder holds a copy of {spec.location}."
+            if spec.copy
+            else "Check hf:REPO[:CONFIG] and your connection to the Hub. REPO may be a folder."
+        )
+        raise InputError(
+            f"Cannot load the data set {location}: {first_line(error)}\n{advice}"
+        ) from error

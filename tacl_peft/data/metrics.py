@@ -1,0 +1,61 @@
+"""The metrics. A constant predictor gets a number, never NaN.
+
+They are written out, and tested against scikit-learn, since one verdict calls them over ten
+thousand times and that library checks its input on each call.
+"""
+
+from collections.abc import Callable, Mapping
+from types import MappingProxyType
+
+import numpy as np
+
+Metric = Callable[[np.ndarray, np.ndarray], float]  # of labels and predictions
+
+
+def _counts(labels: np.ndarray, predictions: np.ndarray) -> list[np.ndarray]:
+    """Count, for each class, the rows that are right, that have it, and that were given it."""
+    classes = max(labels.max(), predictions.max(), 1) + 1
+    parts = labels[labels == predictions], labels, predictions
+    return [np.bincount(part, minlength=classes).astype(float) for part in parts]
+
+
+def _ratio(above: float, below: float) -> float:
+    return float(above / below) if below else 0.0
+
+
+def accuracy(labels: np.ndarray, predictions: np.ndarray) -> float:
+    return float(np.mean(labels == predictions))
+
+
+def f1(labels: np.ndarray, predictions: np.ndarray) -> float:
+    """Give the F1 of the second class."""
+    right, true, predicted = _counts(labels, predictions)
+    return _ratio(2 * right[1], true[1] + predicted[1])
+
+
+def macro_f1(labels: np.ndarray, predictions: np.ndarray) -> float:
+    right, true, predicted = _counts(labels, predictions)
+    seen = true + predicted > 0
+    return float(np.mean(2 * right[seen] / (true + predicted)[seen]))
+
+
+def matthews(labels: np.ndarray, predictions: np.ndarray) -> float:
+    right, true, predicted = _counts(labels, predictions)
+    rows = len(labels)
+    spread = (rows**2 - true @ true) * (rows**2 - predicted @ predicted)
+    return _ratio(right.sum() * rows - true @ predicted, spread**0.5)
+
+
+def pearson(labels: np.ndarray, predictions: np.ndarray) -> float:
+    if is_constant(labels) or is_constant(predictions):
+        return 0.0
+    return float(np.corrcoef(labels, predictions)[0, 1])
+
+
+METRICS: Mapping[str, Metric] = MappingProxyType(
+    {metric.__name__: metric for metric in (accuracy, f1, macro_f1, matthews, pearson)}
+)
+
+
+def is_constant(values: np.ndarray) -> bool:
+    return bool(values.min() == values.max())

@@ -1,0 +1,102 @@
+"""Files to tables, a chunk at a time. In text files every cell stays text, so `007` survives."""
+
+import gzip
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import chain
+from pathlib import Path
+from typing import IO, Any
+
+import clevercsv
+
+from tacl_peft.data.reading.columns import Hints
+from tacl_peft.data.reading.decoding import lines_of
+from tacl_peft.data.reading.json_rows import read_json
+from tacl_peft.data.reading.separated import read_lines, read_separated
+from tacl_peft.data.reading.table import CHUNK_ROWS, Table, check_cells, from_dataset, joined
+from tacl_peft.data.reading.workbook import read_workbook
+from tacl_peft.errors import InputError, first_line
+
+SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".parquet", ".xlsx")  # what a folder offers
+_ALSO = (".txt", ".ndjson", ".xlsm")
+_NO_HINTS = Hints()
+
+
+def stem_of(path: Path) -> str:
+    return _unzipped(path).stem
+
+
+def is_data(path: Path) -> bool:
+    """Say whether a file holds rows. A hidden one does not, nor an open spreadsheet's lock."""
+    return _unzipped(path).suffix.lower() in SUFFIXES and not path.name.startswith((".", "~$"))
+
+
+def _unzipped(path: Path) -> Path:
+    return path.with_suffix("") if path.suffix.lower() == ".gz" else path
+
+
+def read_file(path: Path, hints: Hints = _NO_HINTS) -> Table:
+    return joined(read_chunks(path, hints))
+
+
+def read_chunks(path: Path, hints: Hints = _NO_HINTS) -> Iterator[Table]:
+    suffix = _unzipped(path).suffix.lower()
+    if suffix not in SUFFIXES + _ALSO and not hints.lines:
+        raise InputError(
+            f"Cannot read {path}: its name should end in {', '.join(SUFFIXES)} or .txt, "
+            "with or without .gz. Save it as one of those."
+        )
+    opener: Any = open if _unzipped(path) == path else gzip.open
+    with _explained(str(path)), opener(path, "rb") as file:
+        yield from read_stream(file, str(path), suffix, hints)
+
+
+def read_stream(file: IO[bytes], source: str, suffix: str, hints: Hints) -> Iterator[Table]:
+    """Read an open file in chunks. With no `suffix`, as on stdin, its first line says how."""
+    empty = True
+    with _explained(source):
+        for chunk in _chunks(file, source, suffix, hints):
+            empty = False
+            yield check_cells(chunk)
+    if empty:
+        message = f"{source} has no rows. It needs column names, and then a row for each text."
+        raise InputError(message if suffix else f"{message} If each line is a text, give --lines.")
+
+
+def _chunks(file: IO[bytes], source: str, suffix: str, hints: Hints) -> Iterator[Table]:
+    if suffix == ".parquet":
+        return _read_parquet(file, source)
+    if suffix in (".xlsx", ".xlsm"):
+        return read_workbook(file, source, hints)
+    lines = lines_of(file, source)
+    if hints.lines:
+        return read_lines(lines, source)
+    if not suffix:
+        first = next(lines, "")
+        lines = chain([first], lines)
+        suffix = ".jsonl" if first.startswith(("{", "[{", "[\n")) else ""
+    if "json" in suffix:
+        return read_json(lines, source, suffix)
+    return read_separated(lines, source, suffix, hints)
+
+
+def _read_parquet(file: IO[bytes], source: str) -> Iterator[Table]:
+    from datasets import Dataset
+    from pyarrow import parquet
+
+    contents, done = parquet.ParquetFile(file), 0
+    classes = from_dataset(source, Dataset(contents.schema_arrow.empty_table(), fingerprint="-"))
+    for batch in contents.iter_batches(CHUNK_ROWS):
+        yield Table(source, batch.to_pydict(), classes=classes.classes, start=done)
+        done += len(batch)
+
+
+@contextmanager
+def _explained(source: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except (OSError, ValueError, EOFError, RecursionError, zlib.error, clevercsv.Error) as error:
+        raise InputError(f"Cannot read {source}: {first_line(error)}") from error

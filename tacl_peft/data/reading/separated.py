@@ -1,0 +1,116 @@
+"""CSV and its kin, and files with a text on each line."""
+
+import csv
+import io
+from collections.abc import Iterable, Iterator
+from itertools import chain
+
+import clevercsv
+from clevercsv.consistency import ConsistencyDetector
+from clevercsv.dialect import SimpleDialect
+
+from tacl_peft.console import log
+from tacl_peft.data.reading.columns import Hints
+from tacl_peft.data.reading.grid import Record, is_sentence, read_grid
+from tacl_peft.data.reading.table import MOST_CHARACTERS, Table, in_chunks, too_long
+from tacl_peft.errors import InputError
+
+_SAMPLE_LINES, _SAMPLE_CHARACTERS = 200, 200_000
+_LONE_COLUMN = SimpleDialect("\0", '"', "")  # no line holds a NUL
+
+
+def read_separated(lines: Iterator[str], source: str, suffix: str, hints: Hints) -> Iterator[Table]:
+    """Read cells between separators. A .txt file or stdin may also be plain lines."""
+    sample = _sample(lines)
+    lines = chain(sample, lines)
+    for library in csv, clevercsv:
+        library.field_size_limit(max(library.field_size_limit(), MOST_CHARACTERS + 1))
+    if too_big := [n for n, line in enumerate(sample, 1) if len(line) > MOST_CHARACTERS]:
+        raise too_long(source, f"line {too_big[0]}")
+    dialect = _dialect("".join(sample), _separators(suffix, "".join(sample[:1])))
+    if suffix in (".txt", "") and sample and _is_plain(sample[0], dialect, hints):
+        log.info(f"Each line of {source} is taken as a text.")
+        return read_lines(lines, source)
+    return read_grid(_records(lines, source, dialect), source, hints)
+
+
+def read_lines(lines: Iterable[str], source: str) -> Iterator[Table]:
+    """Take each line as a text. A blank one counts, so that the output lines up with the input."""
+    for chunk in in_chunks(enumerate(lines, 1)):
+        texts = [line.removesuffix("\n") for _, line in chunk]
+        yield Table(source, {"text": texts}, [number for number, _ in chunk])
+
+
+def _separators(suffix: str, first_line: str) -> str:
+    """List what may part the cells. In a .tsv file, a comma does only if the header has one."""
+    if suffix == ".tsv":
+        return "\t" + "".join(mark for mark in ",;|" if mark in first_line)
+    return "\t" if suffix == ".txt" else ",;\t|"
+
+
+def _is_plain(first_line: str, dialect: SimpleDialect, hints: Hints) -> bool:
+    """Say whether the first line is a text, whose commas are punctuation."""
+    if hints.header is not None:
+        return dialect is _LONE_COLUMN and not hints.header
+    cells = [cell.strip().strip('"') for cell in first_line.split(dialect.delimiter)]
+    if hints.text or not {"text", *hints.expected}.isdisjoint(cells):
+        return False
+    return dialect is _LONE_COLUMN or (dialect.delimiter != "\t" and any(map(is_sentence, cells)))
+
+
+def _sample(lines: Iterator[str]) -> list[str]:
+    sample, size = [], 0
+    for line in lines:
+        sample.append(line)
+        size += len(line)
+        if len(sample) >= _SAMPLE_LINES or size >= _SAMPLE_CHARACTERS:
+            break
+    return sample
+
+
+def _records(lines: Iterable[str], source: str, dialect: SimpleDialect) -> Iterator[Record]:
+    line, size = 1, 0  # of the record that is being read
+
+    def measured(text: str) -> str:
+        nonlocal size
+        size += len(text)
+        return text
+
+    reader = csv.reader(
+        map(measured, lines),
+        delimiter=dialect.delimiter,
+        quoting=csv.QUOTE_MINIMAL if dialect.quotechar else csv.QUOTE_NONE,
+        skipinitialspace=True,
+        strict=True,
+    )
+    try:
+        for cells in reader:
+            yield line, cells
+            line, size = reader.line_num + 1, 0
+    except csv.Error as error:
+        if size > MOST_CHARACTERS:
+            raise too_long(source, f"line {line}") from error
+        raise InputError(
+            f"{source}, line {line}: a cell opens with a quote, and does not end with one. "
+            'Put the whole cell in quotes, and write a quote inside it as "".'
+        ) from error
+
+
+def _dialect(sample: str, separators: str) -> SimpleDialect:
+    """Choose the best of the dialects that programs write; of equals, the first.
+
+    Left to choose freely, clevercsv splits a lone column of prose at its spaces, and takes
+    punctuation for an escape character.
+    """
+    dialects = [SimpleDialect(separator, '"', "") for separator in separators]
+    dialects.append(SimpleDialect("\t", "", ""))  # as GLUE's files are
+    # A semicolon in one row of a lone column is no separator.
+    if not (dialects := [dialect for dialect in dialects if _splits_most(sample, dialect)]):
+        return _LONE_COLUMN
+    scores = ConsistencyDetector(skip=False).compute_consistency_scores(sample, dialects)
+    return max(dialects, key=lambda dialect: scores[dialect].Q)
+
+
+def _splits_most(sample: str, dialect: SimpleDialect) -> bool:
+    rows = [row for row in clevercsv.reader(io.StringIO(sample), dialect) if any(row)]
+    return 2 * sum(len(row) > 1 for row in rows) > len(rows)

@@ -1,0 +1,92 @@
+"""Columns of cells, as read and before they mean anything."""
+
+import unicodedata
+from array import array
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import islice
+from typing import Any, TypeVar
+
+from tacl_peft.errors import InputError, some_of
+
+T = TypeVar("T")
+
+CHUNK_ROWS = 2048
+MOST_CHARACTERS = 1_000_000  # in a cell
+
+
+@dataclass(frozen=True)
+class Table:
+    source: str  # for messages
+    columns: Mapping[str, Sequence[object]]
+    lines: Sequence[int] | None = None  # where each row starts, in a text file
+    classes: Mapping[str, Sequence[str]] = field(default_factory=dict)  # of numbered columns
+    start: int = 0  # the rows before this chunk, where there are no lines
+
+    def __len__(self) -> int:
+        return len(next(iter(self.columns.values()), self.lines or ()))
+
+    def place(self, rows: Sequence[int]) -> str:
+        """Say where rows stand in their file, as "lines 7, 8"."""
+        numbers = [self.lines[row] if self.lines else self.start + row + 1 for row in rows]
+        word = "line" if self.lines else "row"
+        return f"{word}s {some_of(numbers)}" if len(rows) > 1 else f"{word} {numbers[0]}"
+
+
+def in_chunks(items: Iterable[T]) -> Iterator[list[T]]:
+    rest = iter(items)
+    while chunk := list(islice(rest, CHUNK_ROWS)):
+        yield chunk
+
+
+def joined(chunks: Iterable[Table]) -> Table:
+    """Join one or more chunks. A column that a chunk lacks is empty in its rows."""
+    columns: dict[str, list[object]] = {}
+    lines, done = array("q"), 0
+    for chunk in chunks:
+        for name in dict.fromkeys([*columns, *chunk.columns]):
+            if name not in columns:
+                columns[name] = [None] * done
+            columns[name] += chunk.columns.get(name) or [None] * len(chunk)
+        lines.extend(chunk.lines or ())
+        done += len(chunk)
+    return replace(chunk, columns=columns, lines=lines or None, start=0)
+
+
+def check_cells(table: Table) -> Table:
+    for cells in table.columns.values():
+        for row, cell in enumerate(cells):
+            if type(cell) is str and len(cell) > MOST_CHARACTERS:
+                raise too_long(table.source, table.place([row]))
+    return table
+
+
+def too_long(source: str, place: str) -> InputError:
+    return InputError(
+        f"{source}, {place}: a cell has over {MOST_CHARACTERS:,} characters, which is the limit. "
+        "Shorten it, or look for a quote that is never closed."
+    )
+
+
+def from_dataset(source: str, dataset: Any) -> Table:
+    """Make a table of a `datasets.Dataset`."""
+    features = dataset.features.items()
+    classes = {name: kind.names for name, kind in features if hasattr(kind, "names")}
+    return check_cells(Table(source, dataset.to_dict(), classes=classes))
+
+
+def from_frame(source: str, frame: Any) -> Table:
+    """Make a table of a pandas DataFrame."""
+    cells = frame.astype(object).where(frame.notna(), None)
+    return check_cells(Table(source, {str(name): own.tolist() for name, own in cells.items()}))
+
+
+def text_of(cell: object) -> str:
+    """Give a cell as text, the same whichever kind of file held it. A missing one is empty."""
+    text = "" if cell is None or cell != cell else str(cell).strip()
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    if text.isascii():
+        return text
+    # JSON can hold half of an emoji, which no tokenizer takes.
+    return unicodedata.normalize("NFC", text.encode(errors="replace").decode())

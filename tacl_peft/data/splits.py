@@ -1,0 +1,54 @@
+"""Drawing and splitting rows, stratified and by seed alone."""
+
+import numpy as np
+
+from tacl_peft.data.leaks import row_key
+from tacl_peft.data.task import Rows
+
+FEWEST_TO_SPLIT = 3
+
+
+def draw(rows: Rows, limit: int | None, seed: int) -> Rows:
+    """Shuffle so that every prefix has the classes in proportion, and keep the first `limit`."""
+    random, strata = np.random.default_rng([seed, 1]), rows.kind.strata(rows.labels)
+    shuffled = random.permutation(len(rows))
+    places = np.zeros(len(rows))
+    for stratum in np.unique(strata):
+        members = shuffled[strata[shuffled] == stratum]
+        places[members] = (np.arange(len(members)) + random.random()) / len(members)
+        places[members[0]] = -1  # a rare class is not lost to a limit
+    return rows.take(np.argsort(places, kind="stable")[:limit])
+
+
+def hold_out(rows: Rows, share: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Give the numbers of the rows to keep, and of those to hold out."""
+    groups, classes = _splittable(rows, seed)
+    held = [
+        leader
+        for members in classes
+        for leader in members[: np.clip(round(share * len(members)), 1, len(members) - 1)]
+    ]
+    is_held = np.isin(groups, held)
+    return np.flatnonzero(~is_held), np.flatnonzero(is_held)
+
+
+def fold_numbers(rows: Rows, count: int, seed: int) -> np.ndarray:
+    """Give the fold that holds each row out, or -1 for a row that always stays in training."""
+    groups, classes = _splittable(rows, seed)
+    dealt = np.concatenate([np.zeros(0, int), *classes])
+    by_leader = np.full(len(rows), -1)
+    by_leader[dealt] = np.arange(len(dealt)) % count
+    return by_leader[groups]
+
+
+def _splittable(rows: Rows, seed: int) -> tuple[np.ndarray, list[np.ndarray]]:
+    """Group the rows. Duplicates follow their first row, the leader; a tiny class is left out.
+
+    Returns each row's leader, and the shuffled leaders of each class that may be split.
+    """
+    first_of: dict[str, int] = {}
+    groups = np.array([first_of.setdefault(row_key(t), n) for n, t in enumerate(rows.texts)])
+    leaders = np.random.default_rng([seed, 2]).permutation(np.unique(groups))
+    strata = rows.kind.strata(rows.labels)
+    classes = [leaders[strata[leaders] == stratum] for stratum in np.unique(strata)]
+    return groups, [members for members in classes if len(members) >= FEWEST_TO_SPLIT]

@@ -1,0 +1,141 @@
+"""The target: its pool and its test rows, or its outer folds."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tacl_peft.console import log
+from tacl_peft.data.leaks import keys_of, without
+from tacl_peft.data.loading import Objects, Origin
+from tacl_peft.data.metrics import is_constant
+from tacl_peft.data.reading.labelled import read_task, read_test
+from tacl_peft.data.spec import Spec
+from tacl_peft.data.splits import FEWEST_TO_SPLIT, draw, fold_numbers, hold_out
+from tacl_peft.data.task import Rows, Task
+from tacl_peft.errors import InputError, some_of
+
+_TEST_SHARE = 0.25
+_FOLDS, _FEWEST_ROWS_UNFOLDED = 4, 1000
+
+
+@dataclass(frozen=True)
+class Splitting:
+    """How a target's test rows are set aside."""
+
+    folds: int | None  # else 4 for a small target
+    test_rows: int | None  # the most
+    seed: int
+
+
+@dataclass(frozen=True)
+class Part:
+    """The rows of one search, and those that test it."""
+
+    pool: Rows
+    test: Rows  # empty for the search on all rows, where outer folds do the testing
+    fold: int | None = None
+
+
+@dataclass(frozen=True)
+class Target:
+    task: Task
+    whole: Part  # the one whose model ships
+    folds: tuple[Part, ...] = ()
+
+    @property
+    def parts(self) -> tuple[Part, ...]:
+        return (self.whole, *self.folds)
+
+    @property
+    def test(self) -> Rows:
+        tests = [part.test for part in self.parts]
+        texts = [texts for rows in tests for texts in rows.texts]
+        return replace(tests[0], texts=texts, labels=np.concatenate([r.labels for r in tests]))
+
+
+def load_target(
+    spec: Spec, test_spec: Spec | None, objects: Objects, how: Splitting
+) -> tuple[Target, set[str]]:
+    """Read and split the target. Also give the keys of all its rows, for the leak filter."""
+    origin = Origin(spec, objects)
+    task, rows = read_task(spec.name, origin.train(), origin.hints)
+    keys = keys_of(rows)
+    validation = origin.validation()
+    test = validation and read_test(task, validation, origin.hints)
+    if test_spec:
+        keys |= keys_of(test) if test else set()
+        other = Origin(test_spec, objects, like=task)
+        test = read_test(task, other.to_score(), other.hints)
+    folds = how.folds or (_FOLDS if len(rows) < _FEWEST_ROWS_UNFOLDED else 1)
+    if test:
+        if (how.folds or 1) > 1:
+            log.warning(f"{task.name} has test rows of its own, so it gets no outer folds.")
+        keys |= keys_of(test)
+        caps = how.test_rows, test_spec.limit if test_spec else None, len(test)
+        cap = min(filter(None, caps))
+        target = Target(task, _part(_apart(task, rows, test), test, spec.limit, cap, how.seed))
+    elif folds > 1:
+        target = _folded(task, draw(rows, spec.limit, how.seed), folds, how)
+    else:
+        pool, test = map(rows.take, hold_out(rows, _TEST_SHARE, how.seed))
+        target = Target(task, _part(pool, test, spec.limit, how.test_rows, how.seed))
+    _check(target, spec)
+    _warn_of_rare_classes(target)
+    return target, keys
+
+
+def _apart(task: Task, rows: Rows, test: Rows) -> Rows:
+    pool = without(rows, keys_of(test))
+    if len(pool) < len(rows):
+        log.warning(
+            f"Left out {len(rows) - len(pool)} of {len(rows):,} training rows of {task.name}: "
+            "the test rows have the same texts."
+        )
+    return pool
+
+
+def _part(pool: Rows, test: Rows, limit: int | None, cap: int | None, seed: int) -> Part:
+    return Part(draw(pool, limit, seed), draw(test, cap, seed) if cap and cap < len(test) else test)
+
+
+def _folded(task: Task, rows: Rows, count: int, how: Splitting) -> Target:
+    numbers = fold_numbers(rows, count, how.seed)
+    # The rows are in the order of a stratified draw, so the first ones are such a draw too.
+    tested = np.flatnonzero(numbers >= 0)[: how.test_rows]
+    folds = tuple(
+        Part(rows.take(np.flatnonzero(numbers != n)), rows.take(tested[numbers[tested] == n]), n)
+        for n in np.unique(numbers[tested]).tolist()
+    )
+    return Target(task, Part(rows, rows.take([])), folds)
+
+
+def _check(target: Target, spec: Spec) -> None:
+    pools, tested = [part.pool for part in target.parts], len(target.test)
+    fewest = min(map(len, pools))
+    if tested < 2 or fewest < 2 or any(is_constant(pool.labels) for pool in pools):
+        raise InputError(
+            f"{spec.name} has {fewest} rows to train on and {tested} to test on. Each needs "
+            "at least 2, and training needs different labels. Add rows, or give others with --test."
+        )
+    if spec.limit and spec.limit > len(pools[0]):
+        log.warning(f"{spec.name}@{spec.limit}: its pool has only {len(pools[0])} rows.")
+
+
+def _warn_of_rare_classes(target: Target) -> None:
+    classes, trained, tested = (
+        target.task.kind.classes,
+        target.whole.pool.labels,
+        target.test.labels,
+    )
+    if not classes:
+        return
+    counts = np.bincount(trained, minlength=len(classes))
+    untested = [c for c in np.setdiff1d(trained, tested) if counts[c] < FEWEST_TO_SPLIT]
+    untrained = [c for c in np.setdiff1d(tested, trained) if c < len(classes)]
+    for numbers, fate in (
+        (untested, f"have under {FEWEST_TO_SPLIT} rows, so they are trained on and never tested"),
+        (untrained, "are tested, but training never saw them"),
+    ):
+        if numbers:
+            names = some_of([repr(classes[number]) for number in numbers])
+            log.warning(f"In {target.task.name}, the labels {names} {fate}.")

@@ -1,0 +1,13 @@
+"""What a job can learn. A new loss is a module here, and its name in this table."""
+
+from collections.abc import Callable, Sequence
+from types import MappingProxyType
+
+from tacl_peft.engine.job import Job
+from tacl_peft.engine.objectives.masked import MaskedWords
+from tacl_peft.engine.objectives.protocol import Objective, Resources
+from tacl_peft.engine.objectives.supervised import start_supervised
+
+OBJECTIVES = MappingProxyType[str, Callable[[Sequence[Job], Resources], Objective]](
+    {"supervised": start_supervised, "masked": MaskedWords}
+)

@@ -1,0 +1,1 @@
+"""Finals on the test rows, and the verdict on them."""

@@ -1,0 +1,19 @@
+"""The model card. It holds label names and scores, and none of the user's rows."""
+
+from pathlib import Path
+
+from tacl_peft.exporting.formats import FORMATS
+from tacl_peft.exporting.manifest import Manifest
+from tacl_peft.views.rendering import render
+
+
+def model_card(manifest: Manifest, base: str, output: Path) -> str:
+    form, local = FORMATS[manifest.layout], Path(base).is_absolute()
+    return render(
+        "card.md",
+        **vars(manifest),
+        form=form,
+        base=Path(base).name if local else base,
+        on_hub=not local,
+        usage=form.usage(output.as_posix(), manifest.task),
+    )

@@ -1,0 +1,50 @@
+"""The format `merged`: a stock classifier. The other formats say how they differ from it."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import AutoModelForSequenceClassification, AutoTokenizer
+
+from tacl_peft.data.task import Task
+from tacl_peft.engine.base import SAFELY, Base
+from tacl_peft.exporting.classifiers import Classifier, Unmerged
+from tacl_peft.exporting.run_model import RunModel
+
+
+class Merged:
+    library, has_head = "transformers", True
+
+    def check(self, model: RunModel) -> None:
+        """Refuse, before any work, a model that this format cannot hold."""
+
+    def write(self, model: RunModel, folder: Path) -> Base:
+        """Write the weights, and give the base whose tokenizer goes with them."""
+        base = model.merged()
+        base.model.save_pretrained(folder)
+        return base
+
+    def load(self, folder: Path, task: Task) -> Classifier:
+        tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+        return Classifier(task, self._load_model(folder, task).eval(), tokenizer)
+
+    def _load_model(self, folder: Path, task: Task) -> Any:
+        return AutoModelForSequenceClassification.from_pretrained(folder, **SAFELY)
+
+    def to_compare(self, model: RunModel, folder: Path) -> tuple[Classifier, Unmerged]:
+        """Give the export reloaded, and the run's own model, which have to answer alike."""
+        return self.load(folder, model.task), Unmerged(model, torch.device("cpu"))
+
+    def usage(self, folder: str, task: Task) -> str:
+        """Give the code for the card."""
+        return f"""\
+from transformers import pipeline
+
+classify = pipeline("text-classification", {folder!r})
+print(classify({example(task)}, truncation=True))"""
+
+
+def example(task: Task) -> str:
+    if len(task.text_columns) == 2:
+        return '{"text": "The first text.", "text_pair": "The second text."}'
+    return '"Your text."'

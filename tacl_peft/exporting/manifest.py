@@ -1,0 +1,19 @@
+"""`tacl_peft.json`: what an export is, so that it can be used without its run."""
+
+from dataclasses import dataclass
+
+from tacl_peft.outputs import FormatName
+from tacl_peft.runs.multitask import MultitaskResult
+from tacl_peft.runs.records import StoredTask
+from tacl_peft.runs.result import Arm, Result
+
+MANIFEST = "tacl_peft.json"
+
+
+@dataclass(frozen=True)
+class Manifest:
+    layout: FormatName  # the key `format` holds the file's version
+    pick: Arm | None  # None for a multi-task run, which has one model
+    task: StoredTask
+    max_length: int
+    result: Result | MultitaskResult

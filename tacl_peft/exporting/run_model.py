@@ -1,0 +1,116 @@
+"""One of a finished run's models, and its way into a stock `transformers` model."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from torch import nn
+
+from tacl_peft.data.task import Task
+from tacl_peft.engine import adapters, task_vectors
+from tacl_peft.engine.base import Base, load_base
+from tacl_peft.engine.heads.anatomy import HeadAnatomy
+from tacl_peft.engine.heads.forward import stock_head
+from tacl_peft.engine.job import Weights
+from tacl_peft.engine.pooling import set_stock_pooling
+from tacl_peft.errors import InputError, check_known, suggest
+from tacl_peft.multitasking.task_view import TaskView
+from tacl_peft.multitasking.variants import VARIANTS
+from tacl_peft.runs.folder import RunFolder
+from tacl_peft.runs.recipe import recipe_of
+from tacl_peft.runs.result import Arm, Result
+from tacl_peft.store.tensors import DamagedError, read_weights
+
+
+class RunModel:
+    """One model of a finished run. It goes by the run's own settings, and needs no store."""
+
+    def __init__(self, path: Path, pick: Arm | None, task: str | None) -> None:
+        if pick is not None:
+            check_known("pick", pick, ["curriculum", "direct"])
+        self.run = RunFolder(path)
+        self.result, identity = self.run.result(), self.run.identity()
+        self._config, self._start = self.run.config(), identity.starts[0]
+        self.recipe = recipe_of(self._config, "fp32", self._start.pooling)
+        self.pick: Arm | None = None
+        if isinstance(self.result, Result):
+            self.pick = (pick or self.result.verdict.ship) if self.result.stages else "direct"
+        elif pick:
+            raise InputError(f"{path} is a multi-task run, which has one model. Leave out --pick.")
+        self._node = self.result.stages[-1].node if self.pick == "curriculum" else None
+        # A target's model is that of `heads`, for one task.
+        variant = VARIANTS["heads" if self.pick else self._config.multitask.variant]
+        self.view = TaskView.all_of(variant, identity.tasks)[
+            choose_task(path, identity.tasks, task)
+        ]
+        self.task = self.view.task
+
+    def load_base(self) -> Base:
+        """Load the original weights in fp32, whatever precision the run trained in."""
+        base = load_base(self._start.location, self._config.max_length)
+        if base.fingerprint != self._start.fingerprint:
+            raise InputError(
+                f"The weights of {base.name} have changed since {self.run.path} was trained. "
+                "Put the old ones back, or repeat the run with --force."
+            )
+        return self.view.reading(base)
+
+    def final(self) -> Weights:
+        path = self.run.final(self._node) if self.pick else self.run.multitask_final
+        return self.view.own(self._read(path))
+
+    def node(self) -> Weights:
+        """Read the weights after the curriculum and before the target. Empty for direct.
+
+        A multi-task run has no target, so there it is what the tasks have trained.
+        """
+        if self.pick is None:
+            return self.final()
+        return self._read(self.run.node(self._node)) if self._node else {}
+
+    def _read(self, path: Path) -> Weights:
+        try:
+            return read_weights(path)
+        except (FileNotFoundError, DamagedError) as error:
+            cause = error if isinstance(error, DamagedError) else f"{path} is missing."
+            raise InputError(f"{cause} Repeat the run's command to train it again.") from error
+
+    def merge(self, base: Base, weights: Weights) -> None:
+        adapters.merge(base, self.recipe.lora, weights)
+        task_vectors.fold(base, weights)
+
+    def merged(self) -> Base:
+        base, weights = self.load_base(), self.final()
+        self.merge(base, weights)
+        attach_head(base.model, base.head, self.task, weights)
+        set_stock_pooling(base.model, self.recipe.pooling)
+        return base
+
+
+def choose_task(path: Path, tasks: Sequence[Task], name: str | None) -> int:
+    """Give a task's number, among those of the run or export at `path`."""
+    names = [task.name for task in tasks]
+    if name is None and len(names) > 1:
+        raise InputError(f"{path} has several tasks: {', '.join(names)}. Choose one with --task.")
+    if name is not None and name not in names:
+        raise InputError(f"{path} has no task {name!r}. {suggest(name, names)}")
+    return 0 if name is None else names.index(name)
+
+
+def label_options(task: Task) -> dict[str, Any]:
+    """Give what a stock config needs to answer in the user's labels."""
+    names = task.kind.output_names(task.label_column)
+    return {
+        "id2label": dict(enumerate(names)),
+        "label2id": {name: number for number, name in enumerate(names)},
+        "problem_type": task.kind.problem_type,
+    }
+
+
+def attach_head(model: Any, anatomy: HeadAnatomy, task: Task, weights: Weights) -> None:
+    model.set_submodule(anatomy.classifier, nn.Linear(anatomy.width, task.kind.outputs))
+    head = stock_head(anatomy, weights)
+    for name in anatomy.modules:
+        adapters.assign(dict(model.get_submodule(name).named_parameters(prefix=name)), head)
+    model.num_labels = task.kind.outputs
+    model.config.update(label_options(task))

@@ -1,0 +1,52 @@
+"""The model in a run or in an export, ready to predict."""
+
+from pathlib import Path
+
+import torch
+
+from tacl_peft.data.task import Task
+from tacl_peft.errors import InputError, first_line
+from tacl_peft.exporting.classifiers import Classifier, Unmerged
+from tacl_peft.exporting.formats import FORMATS
+from tacl_peft.exporting.manifest import MANIFEST, Manifest
+from tacl_peft.exporting.run_model import RunModel, choose_task
+from tacl_peft.runs.folder import RunFolder
+from tacl_peft.runs.records import read_record
+
+
+def task_of(path: Path, name: str | None) -> Task:
+    """Give the task that a run or export predicts, before its model loads."""
+    if RunFolder(path).exists():
+        return RunModel(path, None, name).task
+    tasks = [_manifest(path).task]
+    return tasks[choose_task(path, tasks, name)]
+
+
+def open_classifier(path: Path, task: Task, device: torch.device) -> Classifier | Unmerged:
+    """Load the model. Of a run, it is the one that `export` would take."""
+    if RunFolder(path).exists():
+        trained = RunModel(path, None, task.name)
+        if trained.view.variant.texts_apart:
+            return Unmerged(trained, device)
+        base = trained.merged()
+        classifier = Classifier(task, base.model, base.tokenizer)
+    else:
+        manifest = _manifest(path)
+        try:
+            classifier = FORMATS[manifest.layout].load(path, manifest.task)
+        except Exception as error:  # the Hub client and each file format raise their own kinds
+            raise InputError(
+                f"Cannot load {path}: {first_line(error)}\nExport it again."
+            ) from error
+    classifier.model.to(device)
+    return classifier
+
+
+def _manifest(path: Path) -> Manifest:
+    if not (path / MANIFEST).is_file():
+        found = f"has neither run.json nor {MANIFEST}" if path.is_dir() else "is not a folder"
+        raise InputError(f"{path} {found}. Give the folder of a run or an export.")
+    manifest = read_record(path / MANIFEST, Manifest)
+    if not FORMATS[manifest.layout].has_head:
+        raise InputError(f"{path} is an encoder, with no head. Export with --format merged.")
+    return manifest

@@ -1,1 +1,0 @@
-"""One adapter for several tasks: the multi-task paper's variants, as jobs for the engine."""

@@ -1,0 +1,1 @@
+"""How one model reads several tasks: the multi-task paper's variants."""

@@ -1,0 +1,75 @@
+"""What a journal records. A line holds one of these, under the name of its `event`."""
+
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+from tacl_peft.curriculum import Curriculum
+
+
+@dataclass(frozen=True)
+class Entry:
+    event: ClassVar[str]
+    fold: int | None = field(default=None, kw_only=True)  # the outer one; None for the whole pool
+
+
+@dataclass(frozen=True)
+class Trial(Entry):
+    event = "trial"
+    stages: Curriculum
+    node: str | None  # None at the root
+    probe: str
+    reward: float | None  # None if training diverged, or the probe has none for it
+    noise: float
+    constant: bool
+
+
+@dataclass(frozen=True)
+class TriedRate(Entry):
+    """A learning rate for a node's finals, measured on the pool."""
+
+    event = "rate"
+    node: str | None
+    rate: float
+    score: float | None  # None, as `loss` is, if training diverged
+    loss: float | None
+    constant: bool
+
+
+@dataclass(frozen=True)
+class Final(Entry):
+    event = "final"
+    node: str | None
+    seed: int
+    predictions: list[int] | list[float]  # for each test row
+    confidence: list[float]  # empty for regression
+
+
+@dataclass(frozen=True)
+class EndedEpoch(Entry):
+    event = "epoch"
+    epoch: int
+    scores: dict[str, float]  # by task, on the validation rows
+
+
+@dataclass(frozen=True)
+class Price:
+    """What a node took when it was first trained."""
+
+    seconds: float
+    tokens: int
+    bytes: int
+
+
+@dataclass(frozen=True)
+class Work(Entry):
+    """What one process has done since its last such entry."""
+
+    event = "work"
+    rank: int
+    seconds: float
+    train_seconds: float
+    train_tokens: int
+    trained: list[str]  # nodes
+    loaded: list[str]
+    rollouts: int
+    prices: dict[str, Price]  # of those nodes, and of their ancestors

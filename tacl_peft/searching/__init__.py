@@ -1,0 +1,1 @@
+"""The search: its loop, strategies, probes and time limit."""

@@ -1,1 +1,0 @@
-"""The rows of the demo, which are made up on the spot."""

@@ -1,0 +1,178 @@
+"""From a stage to its job: which rows of which tasks it trains on."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Self
+
+import numpy as np
+
+from tacl_peft.curriculum import MLM, Curriculum, Stage
+from tacl_peft.data.kinds import Kind
+from tacl_peft.data.samplers import shuffled_batches, steps_for
+from tacl_peft.data.sources import Sources
+from tacl_peft.data.task import Rows
+from tacl_peft.engine.base import Base
+from tacl_peft.engine.examples import Examples
+from tacl_peft.engine.job import Job, joint_job
+from tacl_peft.errors import InputError, suggest
+from tacl_peft.runs.result import TrainedStage
+
+_TOKENIZED_WINDOWS = 32  # kept at a time, so that memory does not grow with the graph
+_MLM_PASSES, _MLM_ENOUGH_ROWS = 10, 4096  # a few texts are passed over until they make this many
+_TARGET_SHARE = 1 / 3  # of its sources' rows, up to which the target's repeat in a joint stage
+_OWN_DATA = "your own data"
+
+
+@dataclass(frozen=True)
+class StageSettings:
+    batch_size: int
+    steps: int | None  # else one pass
+    rate: float
+    seed: int
+    most_repeats: int  # of the target's rows, in one pass of a joint stage
+
+
+@dataclass(frozen=True)
+class _Window:
+    """The part of one task that a stage trains on."""
+
+    task: str
+    first_row: int
+    rows: int
+
+
+class Stages:
+    """Makes the jobs of stages, from the sources and from the user's own rows.
+
+    `text` serves the stage `mlm`. `target` is a name and a pool, for a joint stage that names it.
+    """
+
+    def __init__(
+        self,
+        settings: StageSettings,
+        base: Base,
+        sources: Sources,
+        text: Rows,
+        target: tuple[str, Rows] | None = None,
+    ) -> None:
+        self._settings, self._base, self._sources, self._text = settings, base, sources, text
+        self._target, self._pool = target and target[0], target and target[1]
+        self._tokenized = lru_cache(_TOKENIZED_WINDOWS)(self._tokenize)
+
+    def seeing(self, rows: np.ndarray) -> Self:
+        """Give the same stages, with only these of the pool's labels."""
+        other = copy.copy(self)
+        other._pool = self._pool and self._pool.take(rows)
+        return other
+
+    def holds_labels(self, curriculum: Curriculum) -> bool:
+        return any(self._target in stage.tasks for stage in curriculum)
+
+    def full_steps(self, tasks: tuple[str, ...]) -> int:
+        """Count the steps of one pass, unless `stage.steps` says otherwise."""
+        return self._steps(Stage(tasks), self._windows((Stage(tasks),)))
+
+    def job(self, curriculum: Curriculum) -> Job:
+        """Make the last stage's job, but for its parent's weights."""
+        settings, windows = self._settings, self._windows(curriculum)
+        rows, steps = np.arange(sum(w.rows for w in windows)), self._steps(curriculum[-1], windows)
+        rows = np.repeat(rows, np.repeat(self._repeats(windows), [w.rows for w in windows]))
+        places = shuffled_batches(
+            len(rows), settings.batch_size, steps, settings.seed + len(curriculum)
+        )
+        return self._job(windows, tuple(rows[batch] for batch in places))
+
+    def sample_job(self, stage: Stage, rows: int) -> Job | None:
+        """Make a job with no batches, of about `rows` of the stage's sources, if it has any."""
+        sizes = {t: self._size(t) for t in stage.tasks if t in self._sources.by_name}
+        windows = [_Window(t, 0, min(n, -(-rows // len(sizes)))) for t, n in sizes.items()]
+        return self._job(windows, ()) if windows else None
+
+    def describe(self, curriculum: Curriculum, node: str) -> TrainedStage:
+        stage, windows, sources = curriculum[-1], self._windows(curriculum), self._sources.by_name
+        licences = {t: sources[t].licence if t in sources else _OWN_DATA for t in stage.tasks}
+        lone = len(windows) == 1
+        named = (name if lone else f"{task}: {name}" for task, name in licences.items())
+        return TrainedStage(
+            tasks=list(stage.tasks),
+            steps=self._steps(stage, windows),
+            rows=sum(window.rows for window in windows),
+            first_row=windows[0].first_row if lone else None,
+            node=node,
+            licence="; ".join(named),
+        )
+
+    def _job(self, windows: Sequence[_Window], batches: tuple[np.ndarray, ...]) -> Job:
+        rate, seed = self._settings.rate, self._settings.seed
+        if windows[0].task == MLM:
+            return Job("masked", {}, self._tokenized(windows[0]), batches, (), rate, seed)
+        return replace(joint_job(list(map(self._labelled, windows)), rate, seed), batches=batches)
+
+    def _labelled(self, window: _Window) -> tuple[Examples, Kind]:
+        if window.task == self._target and (pool := self._pool):
+            return self._base.tokenize(pool.texts, pool.labels), pool.kind
+        return self._tokenized(window), self._sources.by_name[window.task].task.kind
+
+    def _tokenize(self, window: _Window) -> Examples:
+        if window.task == MLM:
+            texts = self._text.texts[window.first_row :][: window.rows]
+            return self._base.tokenize(texts)
+        rows = self._sources.read(window.task, window.first_row, window.rows)
+        return self._base.tokenize(rows.texts, rows.labels)
+
+    def _windows(self, curriculum: Curriculum) -> list[_Window]:
+        """Place the last stage's rows. A task that comes again takes its next, then starts over."""
+        ends: dict[str, int] = {}
+        for stage in curriculum:
+            windows = []
+            for task, rows in self._shares(stage).items():
+                size = self._size(task)
+                first = ends.get(task, 0) % size if stage.first_row is None else stage.first_row
+                windows.append(_Window(task, min(first, size - rows), rows))
+                ends[task] = windows[-1].first_row + rows
+        return windows
+
+    def _shares(self, stage: Stage) -> dict[str, int]:
+        """Count each task's rows: all of the target's, and an even share of the steps."""
+        if stage.name == self._target or (MLM in stage.tasks and stage.name != MLM):
+            raise InputError(
+                f"In a stage, mlm stands alone and the target never; found {stage.name}."
+            )
+        shares = {task: self._size(task) for task in stage.tasks}
+        steps = stage.steps or self._settings.steps
+        room = steps * self._settings.batch_size if steps else sum(shares.values())
+        others = sorted(shares.keys() - {self._target}, key=lambda task: (shares[task], task))
+        for done, task in enumerate(others):
+            shares[task] = min(
+                shares[task], stage.rows or room or 1, max(1, room // (len(others) - done))
+            )
+            room -= shares[task]
+        return shares
+
+    def _size(self, task: str) -> int:
+        if task in self._sources.by_name:
+            return self._sources.by_name[task].rows
+        if task == MLM:
+            return len(self._text)
+        if task == self._target and self._pool:
+            return len(self._pool)
+        advice = suggest(task, self._sources.by_name)
+        raise InputError(f"A stage names {task!r}, which is no source. {advice}")
+
+    def _repeats(self, windows: Sequence[_Window]) -> list[int]:
+        """Say how often a pass takes each window. The target's rows would else be lost in it."""
+        others = sum(w.rows for w in windows if w.task != self._target)
+        return [
+            int(np.clip(_TARGET_SHARE * others // w.rows, 1, self._settings.most_repeats))
+            if w.task == self._target
+            else 1
+            for w in windows
+        ]
+
+    def _steps(self, stage: Stage, windows: Sequence[_Window]) -> int:
+        rows = sum(w.rows * times for w, times in zip(windows, self._repeats(windows), strict=True))
+        if stage.name == MLM:
+            rows = max(rows, min(_MLM_PASSES * rows, _MLM_ENOUGH_ROWS))
+        return stage.steps or self._settings.steps or steps_for(rows, self._settings.batch_size)

@@ -1,0 +1,188 @@
+"""What the commands print, in plain text."""
+
+from collections.abc import Iterator, Sequence
+
+from tacl_peft.console import one_line
+from tacl_peft.data.catalogue.public_tasks import Listing
+from tacl_peft.outputs import Evaluation, Export, Inspection, Plan, StoredNode
+from tacl_peft.runs.entries import EndedEpoch, Entry
+from tacl_peft.runs.multitask import MultitaskResult
+from tacl_peft.runs.result import Result
+from tacl_peft.views import wording
+from tacl_peft.views.breakdown import mix_ups
+from tacl_peft.views.search_tree import Branch, SearchTree
+from tacl_peft.views.tables import aligned
+from tacl_peft.views.wording import duration, points
+
+_MOST_CHILDREN, _MOST_MATRIX_CLASSES, _MOST_MIX_UPS = 8, 20, 15
+
+
+def summary(result: Result | MultitaskResult) -> str:
+    if isinstance(result, MultitaskResult):
+        return _multitask_summary(result)
+    return "\n".join(
+        [
+            wording.verdict_sentence(result),
+            *wording.cautions(result),
+            "",
+            f"{one_line(result.target)}: {result.metric} on {wording.how_tested(result)}",
+            *(f"  {name:16}{100 * score:5.1f}" for name, score in wording.scores(result).items()),
+            "",
+            aligned(list(wording.facts(result).items())),
+        ]
+    )
+
+
+def _multitask_summary(result: MultitaskResult) -> str:
+    rows = [["Task", "Metric", "Score", "Majority class", "Test rows"]]
+    for name, own in result.details.items():
+        scores = map(points, (result.tasks[name], own.majority))
+        rows.append([name, own.metric, *scores, f"{own.test_rows:,}"])
+    news = "\n".join([wording.multitask_sentence(result), *wording.multitask_cautions(result)])
+    return f"{news}\n\n{aligned(rows)}\n\n{aligned(list(wording.multitask_facts(result).items()))}"
+
+
+def state_of(run: str, result: Result | MultitaskResult | None, journal: Sequence[Entry]) -> str:
+    """Give what `show` prints. A run has no result until it has finished."""
+    tree = SearchTree(journal, result.curriculum if result else None)
+    epochs = {entry.epoch: entry for entry in journal if isinstance(entry, EndedEpoch)}
+    done = f"{len(epochs)} epochs" if epochs else f"{tree.trials} trials"
+    parts = [
+        summary(result)
+        if result
+        else f"{run} has not finished: {done} so far. If it stopped, repeat it.",
+        drawn(tree) if tree.trials else "",
+        "\n".join(map(wording.epoch_sentence, epochs.values())),
+    ]
+    return "\n\n".join(filter(None, parts))
+
+
+def drawn(tree: SearchTree) -> str:
+    rows = [["Tree", "Steps", *tree.probes, ""], *_branch_rows(tree, tree.root, "", "")]
+    return aligned(rows)
+
+
+def _branch_rows(tree: SearchTree, branch: Branch, lead: str, below: str) -> Iterator[list[str]]:
+    """Draw a branch. Off the best paths, a large tree shows only how many nodes there are."""
+    rewards = {p: "failed" if r is None else f"{r:.4f}" for p, r in branch.rewards.items()}
+    notes = [f"<- {branch.place}"] if branch.place else []
+    if branch.constant:
+        notes.append("constant")
+    is_open = branch.on_path or len(tree) <= 40 or not branch.path
+    if branch.children and not is_open:
+        notes.append(f"{len(list(branch.walk())) - 1} below")
+    cells = (rewards.get(probe, "") for probe in tree.probes)
+    yield [lead + branch.name, str(branch.steps or ""), *cells, ", ".join(notes)]
+    shown = branch.children[:_MOST_CHILDREN] if is_open else []
+    for child in shown:
+        corner, edge = ("`- ", "   ") if child is branch.children[-1] else ("|- ", "|  ")
+        yield from _branch_rows(tree, child, below + corner, below + edge)
+    if shown and (more := len(branch.children) - len(shown)):
+        yield [f"{below}`- {more} more", *[""] * (len(tree.probes) + 2)]
+
+
+def inspection_table(found: Inspection) -> str:
+    cut = "not known"
+    if found.cut is not None:
+        cut = f"{found.cut:,}, at {found.max_length} tokens ({found.model})"
+        cut = f"about {cut}" if found.sampled else cut
+    skipped = f", and {found.skipped:,} skipped" if found.skipped else ""
+    facts = [
+        ["Task", f"{found.task}: {found.kind}, judged by {found.metric}"],
+        ["Text", ", ".join(found.text_columns)],
+        ["Label", found.label_column],
+        ["Rows", f"{found.rows:,}{skipped}"],
+        ["Duplicates", f"{found.duplicates:,}, of which {found.conflicts:,} have another label"],
+        ["Texts cut", cut],
+    ]
+    counts = sorted(found.labels.items(), key=lambda item: -item[1])
+    labels = [[label, f"{count:,}", f"{count / found.rows:.1%}"] for label, count in counts]
+    tables = [facts, [["Class", "Rows", "Share"], *labels]] if labels else [facts]
+    return "\n\n".join(map(aligned, tables))
+
+
+def export_sentence(done: Export) -> str:
+    return (
+        f"Wrote the {done.pick or done.task} model to {done.path} ({done.format}). "
+        f"Reloaded, its logits are within {done.difference:.1e} of the run's."
+    )
+
+
+def evaluation_tables(found: Evaluation) -> str:
+    classes, confusion = found.classes, found.confusion
+    score = (
+        f"{found.task}: {found.metric} {points(found.score)} on {found.rows:,} rows "
+        f"(majority class {points(found.majority)})"
+    )
+    if not classes:
+        return score
+    scores = [[c.label, *map(points, (c.precision, c.recall, c.f1)), str(c.rows)] for c in classes]
+    if len(classes) <= _MOST_MATRIX_CLASSES:
+        title = "Confusion matrix, with a row for each true label:"
+        rows = [["", *(str(number) for number in range(1, len(classes) + 1))]]
+        for number, (own, line) in enumerate(zip(classes, confusion, strict=True), 1):
+            rows.append([f"{number} {own.label}", *map(str, line)])
+    else:
+        title = "The commonest confusions (--json has the whole matrix):"
+        worst = mix_ups(classes, confusion)[:_MOST_MIX_UPS]
+        rows = [
+            ["True", "Predicted", "Rows"],
+            *([m.label, m.predicted, str(m.rows)] for m in worst),
+        ]
+    header = ["Class", "Precision", "Recall", "F1", "Rows"]
+    return f"{score}\n\n{aligned([header, *scores])}\n\n{title}\n{aligned(rows)}"
+
+
+def size_of(nodes: Sequence[StoredNode]) -> str:
+    return f"{len(nodes):,} nodes, {sum(node.bytes for node in nodes) / 1e6:,.1f} MB"
+
+
+def store_table(nodes: Sequence[StoredNode]) -> str:
+    rows = [
+        [n.node, f"{n.bytes / 1e6:.1f}", f"{n.last_used:%Y-%m-%d %H:%M}", n.model, n.curriculum]
+        for n in nodes
+    ]
+    header = ["Node", "MB", "Last used", "Model", "Curriculum"]
+    return f"{aligned([header, *rows])}\n{size_of(nodes)}" if rows else size_of(nodes)
+
+
+def plan_table(plan: Plan) -> str:
+    sources = ", ".join(f"{name} ({rows:,})" for name, rows in plan.sources.items())
+    rows = [[s.name, str(s.trials), str(s.stages), duration(s.seconds)] for s in plan.steps]
+    total = (
+        f"Estimated time: up to {duration(plan.seconds)}. A search that stops gaining ends sooner."
+    )
+    if plan.time_limit and plan.final_seconds < plan.time_limit < plan.seconds:
+        total += f" The time limit cuts it to {duration(plan.time_limit)}."
+    else:
+        total += (
+            f"\nThe finals take up to {duration(plan.final_seconds)}, whatever the time limit. "
+            "A smaller model, --folds 1 or a fixed final.rate shortens them."
+        )
+    return "\n".join(
+        [
+            f"Plan for {plan.target}: {plan.strategy} on {plan.model}, pooling {plan.pooling}",
+            f"Sources and their rows: {sources or 'none'}",
+            *([f"Not loaded: {', '.join(plan.skipped)}"] if plan.skipped else []),
+            "",
+            aligned([["Step", "Trials", "Stages to train", "Time"], *rows]),
+            "",
+            total,
+            f"The verdict can detect a gain of {wording.about_points(plan.detectable_gain)}.",
+        ]
+    )
+
+
+def catalogue_table(tasks: Sequence[Listing]) -> str:
+    rows = [
+        [
+            task.name,
+            "pair" if task.texts == 2 else "single",
+            str(task.classes or "scores"),
+            task.metric,
+            ", ".join(task.groups),
+            task.licence,
+        ]
+        for task in tasks
+    ]
+    return aligned([["Task", "Texts", "Classes", "Metric", "Groups", "Licence"], *rows])

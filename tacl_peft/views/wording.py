@@ -1,0 +1,175 @@
+"""What the terminal, the report and the model card all say of a result."""
+
+from collections.abc import Sequence
+from statistics import fmean
+
+from tacl_peft.curriculum import spell
+from tacl_peft.errors import some_of
+from tacl_peft.runs.entries import EndedEpoch, Trial
+from tacl_peft.runs.multitask import MultitaskResult
+from tacl_peft.runs.result import Cost, Result
+
+_MOST_NAMES = 12
+_FEWEST_ROWS = 30  # below about this, a bootstrap's interval is too narrow
+
+
+def points(score: float, sign: str = "") -> str:
+    return f"{100 * score:{sign}.1f}"
+
+
+def verdict_sentence(result: Result) -> str:
+    verdict = result.verdict
+    if verdict.outcome == "direct":
+        cause = "No curriculum beat direct fine-tuning in the search"
+        if result.stopped and result.trials <= 1:
+            cause = "The search had to stop before it tried a curriculum"
+        return f"{cause if result.strategy else 'No curriculum was given'}. Ship the direct model."
+    finding = {
+        "better": "The curriculum is better than direct fine-tuning",
+        "worse": "The curriculum is worse than direct fine-tuning",
+        "unclear": "It is unclear whether the curriculum helps",
+    }[verdict.outcome]
+    return (
+        f"{finding}: {100 * verdict.delta:+.1f} points (95% interval {100 * verdict.low:+.1f} "
+        f"to {100 * verdict.high:+.1f}). Ship the {verdict.ship} model."
+    )
+
+
+def cautions(result: Result) -> list[str]:
+    test = result.test
+    notes = [f"The {arm} model is constant: one answer for every row." for arm in test.constant]
+    if max(test.curriculum, test.direct) <= test.majority:
+        notes.append("No model beats always giving the commonest answer.")
+    if result.curriculum and test.rows < _FEWEST_ROWS:
+        notes.append(f"With only {test.rows} test rows, the interval itself cannot be trusted.")
+    if result.folds:
+        notes.append(
+            "The scores are those of the procedure: the shipped model is trained on all rows."
+        )
+    return notes
+
+
+def how_tested(result: Result) -> str:
+    test = result.test
+    if result.folds:
+        return f"{test.rows:,} rows, each tested once in {len(result.folds)} outer folds"
+    return f"{test.rows:,} test rows, " + (
+        f"mean of {test.seeds} seeds" if test.seeds > 1 else "1 seed"
+    )
+
+
+def scores(result: Result) -> dict[str, float]:
+    found = {"direct": result.test.direct, "majority class": result.test.majority}
+    return {"curriculum": result.test.curriculum, **found} if result.curriculum else found
+
+
+def score_rows(result: Result) -> list[list[str]]:
+    rows = [[name, f"{score:.4f}"] for name, score in scores(result).items()]
+    return [[f"On {how_tested(result)}", result.metric], *rows]
+
+
+def stage_rows(result: Result | MultitaskResult) -> list[Sequence[object]]:
+    numbered = enumerate(result.stages, 1)
+    rows = [(n, "+".join(own.tasks), own.rows, own.steps, own.licence) for n, own in numbered]
+    return [["Stage", "Task", "Rows", "Steps", "Licence of its data"], *rows]
+
+
+def task_rows(result: MultitaskResult) -> list[list[str]]:
+    rows = [["Task", "Metric", "Score", "Majority class", "Test rows", "Licence of its data"]]
+    for name, own in result.details.items():
+        found = (f"{score:.4f}" for score in (result.tasks[name], own.majority))
+        rows.append([name, own.metric, *found, str(own.test_rows), own.licence])
+    return rows
+
+
+def facts(result: Result) -> dict[str, str]:
+    found = {"Path": " > ".join([*result.curriculum, result.target]), **_model(result)}
+    if result.strategy:
+        found["Search"] = f"{result.strategy}, {result.trials} trials"
+    if result.stopped:
+        found["Search"] += f", ended by its {result.stopped.replace('_', ' ')}"
+    if result.folds and result.curriculum and result.strategy:
+        found["In the folds"] = "; ".join(
+            " > ".join(f.curriculum) or "direct" for f in result.folds
+        )
+    if result.skipped:
+        found["Not loaded"] = ", ".join(result.skipped)
+    if result.unreached:
+        found["Never reached"] = some_of(result.unreached, _MOST_NAMES)
+    found["Leaks removed"] = f"{result.leaks_removed} source rows"
+    return found | _cost(result.cost)
+
+
+def _model(result: Result | MultitaskResult) -> dict[str, str]:
+    precision = result.cost.precision
+    found = {"Model": f"{result.model} ({result.mode}, {precision}, pooling {result.pooling})"}
+    licences = [f"{'+'.join(stage.tasks)}: {stage.licence}" for stage in result.stages]
+    if isinstance(result, MultitaskResult):
+        licences += [f"{name}: {own.licence}" for name, own in result.details.items()]
+    return found | ({"Licences": "; ".join(dict.fromkeys(licences))} if licences else {})
+
+
+def _cost(cost: Cost) -> dict[str, str]:
+    return {
+        "Cost": f"{duration(cost.seconds)}, {cost.train_tokens:,} tokens, "
+        f"{cost.stages_trained} stages trained, {cost.stages_reused} reused"
+    }
+
+
+def multitask_sentence(result: MultitaskResult) -> str:
+    return (
+        f"One model for {len(result.tasks)} tasks has a mean score of {100 * result.score:.1f} "
+        f"(95% interval {100 * result.low:.1f} to {100 * result.high:.1f})."
+    )
+
+
+def multitask_cautions(result: MultitaskResult) -> list[str]:
+    return [
+        f"On {name}, it does not beat always giving the commonest answer."
+        for name, score in result.tasks.items()
+        if score <= result.details[name].majority
+    ]
+
+
+def multitask_facts(result: MultitaskResult) -> dict[str, str]:
+    return {
+        "Path": " > ".join([*result.curriculum, "+".join(result.tasks)]),
+        **_model(result),
+        "Training": f"variant {result.variant}, sampler {result.sampler}; "
+        f"kept epoch {result.best_epoch} of {len(result.epochs)}",
+        "Leaks removed": f"{result.leaks_removed} rows",
+        **_cost(result.cost),
+    }
+
+
+def trial_sentence(number: int, trial: Trial) -> str:
+    found = f"no reward from {trial.probe}"
+    if trial.reward is not None:
+        found = f"{trial.probe} {trial.reward:.4f}"
+    if trial.reward is not None and trial.constant:
+        found += ", but constant: one answer for every row"
+    return f"Trial {number}: {spell(trial.stages, steps=True)}: {found}"
+
+
+def epoch_sentence(ended: EndedEpoch) -> str:
+    each = ", ".join(f"{name} {points(score)}" for name, score in ended.scores.items())
+    mean = points(fmean(ended.scores.values()))
+    return f"Epoch {ended.epoch}: {mean} on the validation rows ({each})."
+
+
+def about_points(gain: float) -> str:
+    whole = round(100 * gain)
+    return f"about {whole} points" if whole > 1 else "about 1 point"
+
+
+def sensitivity(test_rows: int, gain: float) -> str:
+    return (
+        f"With {test_rows:,} test rows, the verdict can detect a gain of {about_points(gain)}. "
+        "A smaller one will often be unclear."
+    )
+
+
+def duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"

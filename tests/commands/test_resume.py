@@ -1,0 +1,121 @@
+import shutil
+from dataclasses import replace
+
+import pytest
+from filelock import FileLock
+
+from tacl_peft import InputError
+from tacl_peft.engine import hardware
+from tacl_peft.engine.loop import Engine
+from tacl_peft.store.tensors import read_weights
+from tests import tiny
+
+pytestmark = pytest.mark.slow
+
+
+def without_cost(result):
+    return replace(result, cost=None)
+
+
+@pytest.fixture
+def cohorts(monkeypatch):
+    """Records the size of each cohort, and interrupts the one numbered `stop`."""
+
+    class Cohorts(list):
+        stop = None
+
+    seen, train = Cohorts(), Engine._train
+
+    def counted(engine, jobs, *arguments, **options):
+        if len(seen) == seen.stop:
+            seen.stop = None
+            raise KeyboardInterrupt
+        seen.append(len(jobs))
+        return train(engine, jobs, *arguments, **options)
+
+    monkeypatch.setattr(Engine, "_train", counted)
+    return seen
+
+
+@pytest.mark.parametrize(("strategy", "folds"), [("greedy", 1), ("mcts", 1), (None, 2)])
+def test_an_interrupted_run_goes_on_to_the_same_result(run, tmp_path, cohorts, strategy, folds):
+    options = {"strategy": strategy, "folds": folds, "probe": "loss", "budget": 8}
+    options |= {"depth": 2 if strategy else 1, "settings": {"width": 4, "probe.folds": 1}}
+    whole = run("whole", **options)
+    for stop in range(len(cohorts)):
+        cohorts.clear()
+        cohorts.stop = stop
+        with pytest.raises(KeyboardInterrupt):
+            run(f"run{stop}", store=tmp_path / f"store{stop}", **options)
+        resumed = run(f"run{stop}", store=tmp_path / f"store{stop}", **options)
+        assert without_cost(resumed) == without_cost(whole)
+
+
+def test_a_finished_run_trains_nothing_and_needs_no_store(run, tmp_path, cohorts):
+    first = run(strategy="random")
+    shutil.rmtree(tmp_path / "store")
+    cohorts.stop = len(cohorts)
+    assert run(strategy="random") == first
+
+
+@pytest.mark.parametrize("strategy", ["greedy", "mcts"])
+def test_a_larger_budget_runs_only_new_work(run, tmp_path, strategy):
+    options = {"strategy": strategy, "probe": "loss"}
+    whole = run("whole", budget=7, store=tmp_path / "other", **options)
+    assert run(budget=3, **options).trials == 3
+    journal = (tmp_path / "run/journal.jsonl").read_text()
+    longer = run(budget=7, **options)
+    assert without_cost(longer) == without_cost(whole)
+    assert longer.cost.stages_trained == whole.cost.stages_trained
+    after = (tmp_path / "run/journal.jsonl").read_text()
+    assert after.startswith(journal) and after.count('"trial"') == whole.trials
+
+
+def test_a_changed_run_is_refused_with_the_difference_and_force_keeps_the_old(run, tmp_path):
+    target = tiny.write_task(tmp_path / "target.csv", seed=7)
+    run(target=target, budget=1)
+    before = {path: path.read_bytes() for path in (tmp_path / "run").glob("*.*")}
+    with pytest.raises(InputError, match=r"lora\.rank: 8, now 2"):
+        run(target=target, budget=1, settings={"lora.rank": 2})
+    tiny.write_task(target, seed=8)
+    with pytest.raises(InputError, match="the pool: other rows"):
+        run(target=target, budget=1)
+    run(target=target, budget=1, force=True)
+    assert all(
+        (tmp_path / "run.old1" / path.name).read_bytes() == old for path, old in before.items()
+    )
+
+
+def test_a_changed_base_is_refused(run, tmp_path):
+    run(model=tiny.save(tmp_path / "bert"), budget=1)
+    with pytest.raises(InputError, match="other weights"):
+        run(model=tiny.save(tmp_path / "bert", intermediate_size=16), budget=1)
+
+
+def test_a_run_keeps_its_precision_on_other_hardware(run, monkeypatch):
+    monkeypatch.setattr(hardware, "native_precision", lambda device: "fp32")
+    run(budget=1, settings={"precision": "auto"})
+    monkeypatch.setattr(hardware, "native_precision", lambda device: "bf16")
+    assert run(budget=2, settings={"precision": "auto"}).cost.precision == "fp32"
+
+
+@pytest.mark.parametrize("force", [False, True])
+def test_a_run_under_way_is_left_alone(run, tmp_path, force):
+    run(budget=1)
+    with FileLock(tmp_path / "run/.lock"), pytest.raises(InputError, match="Another process"):
+        run(budget=1, force=force)
+
+
+@pytest.mark.parametrize("folds", [1, 2])
+def test_damaged_weights_in_a_run_are_trained_again(run, inputs, tmp_path, folds):
+    a, b, _ = inputs.sources
+    options = {"curriculum": [a, f"{b}+target", a], "folds": folds}
+    options["settings"] = {"final.rate": None, "final.rates": [1e-9, 1e-2]}
+    first = run(**options)
+    files = {path: read_weights(path) for path in (tmp_path / "run").rglob("*.safetensors")}
+    shutil.rmtree(tmp_path / "store")
+    for path in files:
+        path.write_bytes(b"torn")
+    assert run(**options) == first and len(files) == 3
+    for path, expected in files.items():
+        tiny.assert_same(read_weights(path), expected)

@@ -1,0 +1,111 @@
+import gc
+import sys
+from collections import Counter
+from itertools import islice
+from types import SimpleNamespace
+
+import pandas as pd
+import pytest
+from sklearn.metrics import f1_score
+
+import tacl_peft
+from tacl_peft.data.reading import decoding, table
+
+
+def test_a_run_and_its_exports_predict_and_score_alike(run, inputs, tmp_path):
+    run(curriculum=inputs.sources[:1])
+    truth = pd.read_csv(inputs.target)
+    expected = tacl_peft.predict(tmp_path / "run", inputs.target)
+    assert [p.row["text"] for p in expected] == list(truth.text)
+    score = f1_score(truth.label, [p.label for p in expected], average="macro")
+    assert tacl_peft.evaluate(tmp_path / "run", inputs.target).score == pytest.approx(score)
+    for layout in "merged", "adapter":
+        path = tacl_peft.export(tmp_path / "run", tmp_path / layout, format=layout).path
+        found = tacl_peft.predict(path, inputs.target)
+        assert [p.score for p in found] == pytest.approx([p.score for p in expected], abs=1e-4)
+        assert tacl_peft.evaluate(path, truth).score == pytest.approx(score)
+    tacl_peft.export(tmp_path / "run", tmp_path / "encoder", format="encoder")
+    with pytest.raises(tacl_peft.InputError, match="no head"):
+        tacl_peft.predict(tmp_path / "encoder", inputs.target)
+
+
+def test_the_output_keeps_every_row_and_column(run, tmp_path):
+    run(curriculum=[])
+    (tmp_path / "new.csv").write_text('id,body,label\n007,ba be,-1\n008,,-1\n009,"fa, fe",-1\n')
+    tacl_peft.predict(tmp_path / "run", tmp_path / "new.csv", output=tmp_path / "out.csv")
+    found = pd.read_csv(tmp_path / "out.csv", dtype=str)
+    assert list(found) == ["id", "body", "input_label", "label", "score"]
+    assert (list(found.id), list(found.label.isna())) == (
+        ["007", "008", "009"],
+        [False, True, False],
+    )
+    with pytest.raises(tacl_peft.InputError, match="is the input"):
+        tacl_peft.predict(tmp_path / "run", tmp_path / "new.csv", output=tmp_path / "new.csv")
+    with pytest.raises(tacl_peft.InputError, match="withheld"):
+        tacl_peft.evaluate(tmp_path / "run", tmp_path / "new.csv")
+
+
+def test_regression_gives_numbers_and_needs_both_texts(run, inputs, tmp_path):
+    run(target=inputs.sources[1], curriculum=[])
+    first = tacl_peft.predict(tmp_path / "run", inputs.sources[1])[0]
+    assert first.score is None and 0 < first.label < 400
+    with pytest.raises(tacl_peft.InputError, match="text_a, text_b"):
+        tacl_peft.predict(tmp_path / "run", inputs.target)
+
+
+def test_top_k_and_min_score(run, inputs, tmp_path):
+    run(curriculum=[])
+    plain = tacl_peft.predict(tmp_path / "run", inputs.target)
+    cut = sorted(p.score for p in plain)[40]
+    options = {"top_k": 5, "min_score": cut, "output": tmp_path / "out.csv"}
+    found = tacl_peft.predict(tmp_path / "run", inputs.target, **options)
+    assert [p.label for p in found] == [p.label if p.score >= cut else None for p in plain]
+    assert [p.top[0] for p in found] == [(p.label, p.score) for p in plain]
+    written = pd.read_csv(tmp_path / "out.csv")
+    assert written.label.isna().sum() == 40 and (written.score_2 >= written.score_3).all()
+    assert list(written.score_1 + written.score_2 + written.score_3) == pytest.approx([1] * 96)
+    with pytest.raises(tacl_peft.InputError, match="from 0 to 1"):
+        tacl_peft.predict(tmp_path / "run", inputs.target, min_score=80)
+
+
+@pytest.mark.slow
+def test_a_stream_answers_before_its_input_ends_and_in_flat_memory(run, tmp_path, monkeypatch):
+    class Endless:
+        def read(self, size):
+            return b'{"text": "ba be bi", "kept": 1}\n' * (size // 32)
+
+    run(curriculum=[])
+    monkeypatch.setattr(sys, "stdin", SimpleNamespace(buffer=Endless(), isatty=lambda: False))
+    monkeypatch.setattr(decoding, "_HEAD_BYTES", 4096)
+    monkeypatch.setattr(table, "CHUNK_ROWS", 64)
+    stream, blocks = tacl_peft.predict(tmp_path / "run", "-", stream=True), []
+    for _ in range(2):
+        assert sum(p.row["kept"] for p in islice(stream, 4096)) == 4096
+        gc.collect()
+        blocks.append(sys.getallocatedblocks())
+    stream.close()
+    assert blocks[1] - blocks[0] < 4096
+
+
+def test_a_fault_late_in_the_input_leaves_the_old_output(run, tmp_path, monkeypatch):
+    run(curriculum=[])
+    monkeypatch.setattr(table, "CHUNK_ROWS", 2)
+    (tmp_path / "new.jsonl").write_text('{"text": "ba"}\n' * 4 + '{"text": "be", "late": 1}\n')
+    (tmp_path / "out.csv").write_text("old")
+    with pytest.raises(tacl_peft.InputError, match=r"'late'.*JSON Lines"):
+        tacl_peft.predict(tmp_path / "run", tmp_path / "new.jsonl", output=tmp_path / "out.csv")
+    assert (tmp_path / "out.csv").read_text() == "old"
+
+
+def test_scores_by_class_count_an_unseen_label_as_wrong(run, inputs, tmp_path):
+    run(curriculum=[])
+    truth = pd.read_csv(inputs.target)
+    truth.loc[:4, "label"] = "refund"
+    answers = [p.label for p in tacl_peft.predict(tmp_path / "run", truth)]
+    found = tacl_peft.evaluate(tmp_path / "run", truth)
+    names = [own.label for own in found.classes]
+    assert names == ["billing", "bug", "question", "refund"]
+    pairs = Counter(zip(truth.label, answers, strict=True))
+    assert found.confusion == [[pairs[true, given] for given in names] for true in names]
+    assert found.classes[3] == tacl_peft.ClassScore("refund", 0, 0, 0, 5)
+    assert found.score == pytest.approx(sum(own.f1 for own in found.classes) / 4)
