@@ -161,12 +161,13 @@ def _run(
     dotted = {_SECTIONS.get(key, "") + key: value for key, value in flags.items()}
     with reporting(quiet, verbose):
         request = make_request(command, config, dotted, settings or {}, Path(output), force)
-        from tacl_peft.commands import dry_run as dry
-        from tacl_peft.commands import multitask, search
+        from tacl_peft.commands.dry_run import plan_run
+        from tacl_peft.commands.multitask import run_multitask
+        from tacl_peft.commands.search import run_target
 
         if command == "multitask":
-            return multitask.multitask(request)
-        return dry.dry_run(request) if dry_run else search.search(request)
+            return run_multitask(request)
+        return plan_run(request) if dry_run else run_target(request)
 
 
 def multitask(

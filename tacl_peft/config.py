@@ -87,7 +87,7 @@ class TaskConfig(Section):
 
 
 class FixedStage(Section):
-    """An entry of `stages`, as `result.json` writes it."""
+    """One of `stages`, as `result.json` writes it."""
 
     tasks: Annotated[CommaList, Field(min_length=1)]
     steps: Count | None = None

@@ -12,7 +12,7 @@ import click
 
 from tacl_peft import api
 from tacl_peft.cli import options
-from tacl_peft.cli.output import answer, say
+from tacl_peft.cli.output import answer, answer_once, say
 from tacl_peft.cli.store import store
 from tacl_peft.errors import InputError, TaclError
 from tacl_peft.multitasking.variants import VARIANTS
@@ -78,7 +78,7 @@ def search(as_json: bool, **arguments: Any) -> None:
     tacl-peft search configs/paper-six-tasks.yaml --target rte -o runs/rte
     """
     found = api.search(**arguments)
-    answer(found, as_json, terminal.plan_table if arguments["dry_run"] else terminal.summary)
+    answer_once(found, as_json, terminal.plan_table if arguments["dry_run"] else terminal.summary)
 
 
 @main.command()
@@ -91,7 +91,7 @@ def train(as_json: bool, **arguments: Any) -> None:
     \b
     tacl-peft train --target rte@128 --curriculum mnli@4096 -o runs/rte
     """
-    answer(api.train(**arguments), as_json, terminal.summary)
+    answer_once(api.train(**arguments), as_json, terminal.summary)
 
 
 @main.command()
@@ -113,7 +113,7 @@ def multitask(as_json: bool, **arguments: Any) -> None:
     tacl-peft multitask --tasks topics.csv,urgency.csv -o runs/both
     tacl-peft export runs/both --task urgency -o model
     """
-    answer(api.multitask(**arguments), as_json, terminal.summary)
+    answer_once(api.multitask(**arguments), as_json, terminal.summary)
 
 
 @main.command()
@@ -130,7 +130,7 @@ def compare(as_json: bool, **arguments: Any) -> None:
     tacl-peft compare configs/compare/table-2.yaml -o runs/table-2 --shard 0/4
     """
     describe = comparison_text.plan if arguments["dry_run"] else comparison_text.summary
-    answer(api.compare(**arguments), as_json, describe)
+    answer_once(api.compare(**arguments), as_json, describe)
 
 
 @main.command()
@@ -275,7 +275,7 @@ def demo(as_json: bool, **arguments: Any) -> None:
     tacl-peft demo -o runs/demo
     """
     done = api.demo(**arguments)
-    answer(done.result, as_json, terminal.summary)
+    answer_once(done.result, as_json, terminal.summary)
     if as_json:
         return
     say(f"\nExported to {done.export}, which labels new texts:")

@@ -19,9 +19,14 @@ def say(text: str, err: bool = False) -> None:
 
 
 def answer(found: T, as_json: bool, describe: Callable[[T], str]) -> None:
-    """Print a record, or a list of them, as JSON or in words. Of several processes, one does."""
+    """Print a record, or a list of them, as JSON or in words."""
+    say(json.dumps(found, indent=2, default=_values) if as_json else describe(found))
+
+
+def answer_once(found: T, as_json: bool, describe: Callable[[T], str]) -> None:
+    """Print the result of a run that several processes may share, from the first alone."""
     if os.environ.get("RANK", "0") == "0":
-        say(json.dumps(found, indent=2, default=_values) if as_json else describe(found))
+        answer(found, as_json, describe)
 
 
 def _values(found: Any) -> object:

@@ -1,1 +1,1 @@
-"""One module for each command. Only here is the whole config in view."""
+"""One module for each command."""

@@ -9,8 +9,8 @@ from pathlib import Path
 from filelock import FileLock
 
 from tacl_peft.commands.compare_grid import CELLS, Place, naming
-from tacl_peft.commands.dry_run import dry_run
-from tacl_peft.commands.search import search
+from tacl_peft.commands.dry_run import plan_run
+from tacl_peft.commands.search import run_target
 from tacl_peft.config import Config
 from tacl_peft.console import log
 from tacl_peft.errors import InputError, TaclError
@@ -37,7 +37,7 @@ class ComparisonFolder:
         for cell, request in own:
             if cell.name not in self._finished:
                 with naming(cell):
-                    plan = dry_run(request)
+                    plan = plan_run(request)
                 limit = max(plan.time_limit or plan.seconds, plan.final_seconds)
                 seconds[cell.name] = min(plan.seconds, limit)
         return self._comparison(seconds)
@@ -52,7 +52,7 @@ class ComparisonFolder:
             log.info(f"Cell {number} of {len(own)}: {cell.name}")
             try:
                 with naming(cell):
-                    search(replace(request, force=False, started=time.perf_counter()))
+                    run_target(replace(request, force=False, started=time.perf_counter()))
             except InputError:
                 raise
             except TaclError as error:

@@ -1,6 +1,6 @@
 """`--dry-run`. It loads all that the run needs, and writes nothing but the Hub's cache."""
 
-from tacl_peft.commands.search import plans_of, tools_of
+from tacl_peft.commands.search import routes_of, tools_of
 from tacl_peft.commands.setup.prepare import prepared
 from tacl_peft.commands.setup.request import Request
 from tacl_peft.commands.setup.strategy import rules_of
@@ -11,14 +11,14 @@ from tacl_peft.searching.forecast import Forecast
 from tacl_peft.searching.plan import plan_steps, rehearse
 
 
-def dry_run(request: Request) -> Plan:
+def plan_run(request: Request) -> Plan:
     with prepared(request, read_target_inputs) as setup:
         for start in dict.fromkeys(setup.identity.starts):
             setup.bases.engine(start)
         config, target, sources = request.config, setup.inputs.target, setup.inputs.sources
-        plan, start = plans_of(setup)[0], setup.identity.starts[0]
-        trials = [] if isinstance(plan, tuple) else rehearse(plan, rules_of(config))
-        winner = plan if isinstance(plan, tuple) else tuple(plan.best())
+        route, start = routes_of(setup)[0], setup.identity.starts[0]
+        trials = [] if isinstance(route, tuple) else rehearse(route, rules_of(config))
+        winner = route if isinstance(route, tuple) else tuple(route.best())
         steps, final_seconds = plan_steps(trials, winner, target, Forecast(*tools_of(setup, 0)))
         return Plan(
             target=target.task.name,

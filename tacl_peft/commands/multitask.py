@@ -34,7 +34,7 @@ from tacl_peft.views.wording import epoch_sentence
 T = TypeVar("T")
 
 
-def multitask(request: Request) -> MultitaskResult:
+def run_multitask(request: Request) -> MultitaskResult:
     if Ranks(request.config.device).count > 1:
         raise InputError("multitask trains one adapter, in one process. Start it with no launcher.")
     with prepared(request, read_multitask_inputs) as setup:

@@ -1,5 +1,6 @@
 """The commands `search` and `train`: for each part of the target, a curriculum and its finals."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import count
 
@@ -10,6 +11,7 @@ from tacl_peft.commands.setup.target_inputs import TargetInputs, read_target_inp
 from tacl_peft.commands.setup.wiring import tuner_settings
 from tacl_peft.console import log
 from tacl_peft.curriculum import Curriculum, Stage
+from tacl_peft.errors import InputError
 from tacl_peft.evaluation.conclusion import conclude, gather
 from tacl_peft.evaluation.finals import Finals
 from tacl_peft.evaluation.rates import choose_rates
@@ -33,16 +35,18 @@ from tacl_peft.views.wording import sensitivity, trial_sentence
 
 _SMALL_MODEL = 10_000_000  # parameters
 
+Route = Strategy | Curriculum  # to a part's winner: a search for it, or the one that was given
 
-def search(request: Request) -> Result:
+
+def run_target(request: Request) -> Result:
     with prepared(request, read_target_inputs) as setup:
-        plans = plans_of(setup)
+        routes = routes_of(setup)
         with setup.opened() as (journal, ledger):
             work = _SearchRun(setup, journal, ledger)
             if result := setup.ranks.from_first(work.standing_result):
                 work.mend_weights(result)
             else:
-                result = work.finish(plans)
+                result = work.finish(routes)
             setup.ranks.from_first(lambda: log.info(f"The report is {write_report(request.run)}"))
             return result
 
@@ -51,17 +55,18 @@ def tools_of(setup: Setup[TargetInputs], number: int) -> tuple[Tree, Tuner]:
     """Give what trains the stages, and what trains the target, for one part of the target."""
     target, engine = setup.inputs.target, setup.engine(number)
     part, settings = target.parts[number], tuner_settings(setup.request.config, bool(target.folds))
-    tree = setup.tree(engine, setup.inputs.text_for_mlm(part), (target.task.name, part.pool))
+    tree = setup.tree(engine, setup.inputs.text_for_mlm(part), target.task.name, part.pool)
     return tree, Tuner(settings, engine, target.task, part.pool)
 
 
-def plans_of(setup: Setup[TargetInputs]) -> list[Strategy | Curriculum]:
+def routes_of(setup: Setup[TargetInputs]) -> list[Route]:
     """Give each part of the target a new strategy, or the curriculum that was given."""
     request, stages, parts = setup.request, setup.inputs.stages, setup.inputs.target.parts
     if not (request.searches and request.make_strategy):
         return [stages for _ in parts]
     steps_of = tools_of(setup, 0)[0].stages.full_steps
-    graph = make_graph(request.config, [Stage(own.tasks, steps_of(own.tasks)) for own in stages])
+    full = [Stage(own.tasks, steps_of(own.tasks)) for own in stages]
+    graph = make_graph(full, request.config.depth, request.config.edges)
     return [request.make_strategy(graph) for _ in parts]
 
 
@@ -83,11 +88,12 @@ class _SearchRun:
 
     def standing_result(self) -> Result | None:
         """Give a finished run's result. It is not searched for again, since rules may change."""
-        if not self._run.has_result_for(self._config):
-            return None
-        result = self._run.search_result()
-        # More trials than that were left by a search under a larger limit.
-        return result if len(self._journal.of(Trial)) <= result.trials else None
+        with suppress(InputError):  # a damaged file is written again, from the journal
+            if self._run.has_result_for(self._config) and self._run.tested_rows():
+                result = self._run.search_result()
+                # More trials than its own were left by a search under a larger limit.
+                return result if len(self._journal.of(Trial)) <= result.trials else None
+        return None
 
     def mend_weights(self, result: Result) -> None:
         """Train again whichever of the result's weights are lost."""
@@ -96,20 +102,22 @@ class _SearchRun:
         if self._ranks.from_first(lambda: all(map(is_intact, paths))):
             return
         winner = tuple(Stage(tuple(s.tasks), s.steps, s.rows, s.first_row) for s in result.stages)
-        finals = self._finals(0)
+        if not self._setup.request.searches:
+            winner = self._setup.inputs.stages
+        finals = Finals(self._target.whole, *self._equip(0), self._run)
         finals.keep_node(winner)
         finals.test({winner: result.rates["curriculum"], (): result.rates["direct"]})
 
-    def finish(self, plans: list[Strategy | Curriculum]) -> Result:
+    def finish(self, routes: list[Route]) -> Result:
         self._say_what_to_expect()
-        whole = self._run_part(0, plans[0], self._config.budget)
+        whole = self._run_part(0, routes[0], self._config.budget)
         # A fold must not test a longer search than the one whose model ships.
         budget = len(whole.searched.trials) if whole.searched.stopped else self._config.budget
         outcomes = [whole]
-        for number, plan in enumerate(plans[1:], 1):
+        for number, route in enumerate(routes[1:], 1):
             log.info(f"Outer fold {number} of {len(self._target.folds)}:")
             # If direct fine-tuning ships, the folds have only that to test.
-            outcomes.append(self._run_part(number, plan if whole.searched.winner else (), budget))
+            outcomes.append(self._run_part(number, route if whole.searched.winner else (), budget))
         return self._conclude(outcomes)
 
     def _say_what_to_expect(self) -> None:
@@ -121,21 +129,21 @@ class _SearchRun:
                 "On a CPU this can take hours. --dry-run estimates it; --time-limit bounds it."
             )
 
-    def _finals(self, number: int) -> Finals:
-        part, (tree, tuner) = self._target.parts[number], tools_of(self._setup, number)
-        workers = Workers(self._ranks, self._ledger, tuner)
-        return Finals(part, tree, workers, self._journal.in_fold(part.fold), self._run)
+    def _equip(self, number: int) -> tuple[Tree, Workers, Journal]:
+        tree, tuner = tools_of(self._setup, number)
+        journal = self._journal.in_fold(self._target.parts[number].fold)
+        return tree, Workers(self._ranks, self._ledger, tuner), journal
 
-    def _run_part(self, number: int, plan: Strategy | Curriculum, budget: int | None) -> _Outcome:
-        finals = self._finals(number)
-        tree, workers, journal = finals.tree, finals.workers, finals.journal
-        if isinstance(plan, tuple):
-            searched = Searched(plan, [])
+    def _run_part(self, number: int, route: Route, budget: int | None) -> _Outcome:
+        tree, workers, journal = self._equip(number)
+        if isinstance(route, tuple):
+            searched = Searched(route, [])
         else:
             rules = replace(rules_of(self._config), budget=budget)
             trials = self._trials(number, tree, workers, len(journal.of(Trial)))
-            searched = run_search(plan, trials.try_out, journal, rules)
-        if number == 0:
+            searched = run_search(route, trials.try_out, journal, rules)
+        finals = Finals(self._target.parts[number], tree, workers, journal, self._run)
+        if number == 0:  # its model ships
             finals.keep_node(searched.winner)
         rates = choose_rates(searched.winner, tree, workers, journal)
         tested = finals.test(rates)

@@ -46,7 +46,7 @@ class _Window:
 class Stages:
     """Makes the jobs of stages, from the sources and from the user's own rows.
 
-    `text` serves the stage `mlm`. `target` is a name and a pool, for a joint stage that names it.
+    `text` serves the stage `mlm`. If the run has a `target`, its `pool` serves joint stages.
     """
 
     def __init__(
@@ -55,16 +55,17 @@ class Stages:
         base: Base,
         sources: Sources,
         text: Rows,
-        target: tuple[str, Rows] | None = None,
+        target: str | None,
+        pool: Rows | None,
     ) -> None:
         self._settings, self._base, self._sources, self._text = settings, base, sources, text
-        self._target, self._pool = target and target[0], target and target[1]
+        self._target, self._pool = target, pool
         self._tokenized = lru_cache(_TOKENIZED_WINDOWS)(self._tokenize)
 
     def seeing(self, rows: np.ndarray) -> Self:
         """Give the same stages, with only these of the pool's labels."""
         other = copy.copy(self)
-        other._pool = self._pool and self._pool.take(rows)
+        other._pool = self._pool.take(rows) if self._pool else None
         return other
 
     def holds_labels(self, curriculum: Curriculum) -> bool:

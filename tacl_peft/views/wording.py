@@ -96,6 +96,8 @@ def facts(result: Result) -> dict[str, str]:
         found["Not loaded"] = ", ".join(result.skipped)
     if result.unreached:
         found["Never reached"] = some_of(result.unreached, _MOST_NAMES)
+    if len(result.unreached) > _MOST_NAMES:
+        found["Never reached"] += " (see result.json)"
     found["Leaks removed"] = f"{result.leaks_removed} source rows"
     return found | _cost(result.cost)
 

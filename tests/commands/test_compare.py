@@ -156,14 +156,14 @@ def test_a_cell_of_other_settings_is_neither_shown_nor_overwritten(compare, tmp_
 
 
 def test_a_cell_that_fails_leaves_the_others_to_finish(compare, tmp_path, monkeypatch):
-    execute = running.search
+    execute = running.run_target
 
     def failing(request, *arguments, **options):
         if not request.searches:
             raise tacl_peft.TaclError("Training diverged.")
         return execute(request, *arguments, **options)
 
-    monkeypatch.setattr(running, "search", failing)
+    monkeypatch.setattr(running, "run_target", failing)
     with pytest.raises(tacl_peft.TaclError, match=r"failed.*direct"):
         compare()
     cells = json.loads((tmp_path / "out/comparison.json").read_text())["cells"]

@@ -78,6 +78,15 @@ def test_a_finished_run_keeps_its_result_under_a_new_rule(run, tmp_path, monkeyp
     assert {path: path.read_bytes() for path in before} == before
 
 
+@pytest.mark.parametrize("name", ["result.json", "predictions.json"])
+def test_a_damaged_result_is_written_again_from_the_journal(run, tmp_path, name):
+    first = run(budget=1)
+    path = tmp_path / "run" / name
+    before = path.read_bytes()
+    path.write_bytes(before[:20])
+    assert run(budget=1) == first and path.read_bytes() == before
+
+
 @pytest.mark.slow
 def test_a_larger_budget_that_was_interrupted_is_not_taken_for_finished(run):
     assert run(budget=2).trials == 2

@@ -106,10 +106,12 @@ def test_a_run_under_way_is_left_alone(run, tmp_path, force):
         run(budget=1, force=force)
 
 
-@pytest.mark.parametrize("folds", [1, 2])
-def test_damaged_weights_in_a_run_are_trained_again(run, inputs, tmp_path, folds):
+@pytest.mark.parametrize("searches", [False, True])
+def test_damaged_weights_in_a_run_are_trained_again(run, inputs, tmp_path, searches):
     a, b, _ = inputs.sources
-    options = {"curriculum": [a, f"{b}+target", a], "folds": folds}
+    options = {"curriculum": [a, f"{b}+target", a], "folds": 2}
+    if searches:
+        options = {"tasks": [a, f"{b}+target"], "strategy": "random", "depth": 4}
     options["settings"] = {"final.rate": None, "final.rates": [1e-9, 1e-2]}
     first = run(**options)
     files = {path: read_weights(path) for path in (tmp_path / "run").rglob("*.safetensors")}

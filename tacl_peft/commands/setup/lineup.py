@@ -35,10 +35,10 @@ class Lineup:
 
 
 def for_search(config: Config) -> Lineup:
-    given = config.tasks or (TaskConfig(task=DEFAULT_GROUP),)
-    target, listed = _resolve(config, given)
+    given, parser = config.tasks or (TaskConfig(task=DEFAULT_GROUP),), _parser(config)
+    target, listed = _resolve(parser, config.target, given)
     stages: list[_Members] = [(spec,) for spec in _others(listed, target)]
-    stages += [_members(config, own, listed, target) for own in given if _is_composed(own.task)]
+    stages += [_members(parser, own, listed, target) for own in given if _is_composed(own.task)]
     if config.unlabelled:
         stages.append(())
     if not stages:
@@ -61,7 +61,7 @@ def for_search(config: Config) -> Lineup:
 
 
 def for_train(config: Config) -> Lineup:
-    return _with_curriculum(config, *_resolve(config, config.tasks))
+    return _with_curriculum(config, *_resolve(_parser(config), config.target, config.tasks))
 
 
 def for_multitask(config: Config) -> Lineup:
@@ -71,7 +71,7 @@ def for_multitask(config: Config) -> Lineup:
         raise InputError(
             f"{composed[0]!r} is a stage, and no task. Put it in --curriculum, or list its tasks."
         )
-    tasks = _listed(config, config.tasks)
+    tasks = _listed(_parser(config), config.tasks)
     if len(tasks) < 2:
         raise InputError(
             f"multitask needs at least two tasks, and found {tasks[0].name if tasks else 'none'}. "
@@ -98,7 +98,7 @@ def _with_curriculum(config: Config, target: Spec | None, listed: Sequence[Spec]
     if config.curriculum and config.stages:
         raise InputError("The config has both curriculum and stages. Keep one of them.")
     texts = config.curriculum or ["+".join(stage.tasks) for stage in config.stages]
-    stages = [_members(config, TaskConfig(task=text), listed, target) for text in texts]
+    stages = [_members(_parser(config), TaskConfig(task=text), listed, target) for text in texts]
     if config.unlabelled and () not in stages:
         raise InputError(f"--unlabelled serves the stage {MLM}. Add that to --curriculum.")
     lineup = _named(config, target, stages)
@@ -113,36 +113,37 @@ def _parser(config: Config) -> Parser:
     return Parser(config.local, config.default_group)
 
 
-def _listed(config: Config, written: Sequence[TaskConfig]) -> list[Spec]:
+def _listed(parser: Parser, written: Sequence[TaskConfig]) -> list[Spec]:
     """Give the tasks that `written` list on their own."""
-    parse = _parser(config).parse
-    specs = [spec for own in written if not _is_composed(own.task) for spec in parse(own)]
-    # A task that is named on its own replaces its place in a group.
+    specs = [spec for own in written if not _is_composed(own.task) for spec in parser.parse(own)]
+    # A task that is named on its own takes the place of its copy in a group.
     single = [spec for spec in specs if not spec.in_group]
     kept = [spec for spec in specs if not (spec.in_group and any(map(spec.same_data, single)))]
     return named_apart(list(dict.fromkeys(kept)))
 
 
-def _resolve(config: Config, written: Sequence[TaskConfig]) -> tuple[Spec, list[Spec]]:
+def _resolve(
+    parser: Parser, given: TaskConfig | None, written: Sequence[TaskConfig]
+) -> tuple[Spec, list[Spec]]:
     """Give the target, and the tasks that `written` list on their own."""
-    if config.target is None:
+    if given is None:
         raise InputError("No target was given. Try --target tickets.csv, or --target rte@128.")
-    listed = _listed(config, written)
-    target = _look_up(config, config.target, listed)
+    listed = _listed(parser, written)
+    target = _look_up(parser, given, listed)
     if same := next(filter(target.same_data, listed), None):
         hints = same.hints if target.hints == Hints() else target.hints
         target = replace(target, limit=target.limit or same.limit, hints=hints)
     return target, listed
 
 
-def _look_up(config: Config, given: TaskConfig, listed: Sequence[Spec]) -> Spec:
+def _look_up(parser: Parser, given: TaskConfig, listed: Sequence[Spec]) -> Spec:
     """Give the spec of one task. A name from `tasks` stands for what is listed there."""
     name, rest, limit = split(given.task)
     for spec in listed:
         if spec.name == rest and name is None:
             hints = given.model_dump(exclude={"task"}, exclude_none=True)
             return replace(spec, limit=limit or spec.limit, hints=replace(spec.hints, **hints))
-    return _parser(config).parse_one(given)
+    return parser.parse_one(given)
 
 
 def _others(listed: Sequence[Spec], target: Spec) -> list[Spec]:
@@ -180,7 +181,7 @@ def _words(text: str) -> list[str]:
 
 
 def _members(
-    config: Config, given: TaskConfig, listed: Sequence[Spec], target: Spec | None
+    parser: Parser, given: TaskConfig, listed: Sequence[Spec], target: Spec | None
 ) -> _Members:
     words = _words(given.task)
     if MLM in words:
@@ -195,10 +196,10 @@ def _members(
         elif word == _TARGET:
             raise InputError(_ONLY_BEFORE.format(word))
         elif len(words) > 1 and not any(spec.name == split(word)[1] for spec in listed):
-            specs = _parser(config).parse(own)
+            specs = parser.parse(own)
             members += _others(specs, target) if target and specs[0].in_group else specs
         else:
-            members.append(_look_up(config, own, listed))
+            members.append(_look_up(parser, own, listed))
     if not target:
         return tuple(dict.fromkeys(members))
     distinct = tuple(dict.fromkeys(target if spec.same_data(target) else spec for spec in members))

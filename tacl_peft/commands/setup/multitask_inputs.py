@@ -7,7 +7,7 @@ import numpy as np
 from tacl_peft.commands.setup.inputs import Inputs
 from tacl_peft.commands.setup.request import Request
 from tacl_peft.data.class_weights import class_weights
-from tacl_peft.data.kinds import Levels, Regression
+from tacl_peft.data.kinds import Levels
 from tacl_peft.data.multitask_splits import SplitTask, load_split_tasks
 from tacl_peft.data.sources import Sources
 from tacl_peft.data.splits import draw
@@ -35,13 +35,13 @@ def read_multitask_inputs(request: Request, sources: Sources) -> MultitaskInputs
     splits, keys = load_split_tasks(lineup.tasks, objects, *caps, config.seed)
     tasks, weights, named = [], [], {}
     for own in splits:
-        task, labels = own.task, own.train.labels
-        if isinstance(task.kind, Regression) and VARIANTS[config.multitask.variant].shared_head:
-            task = replace(task, kind=Levels.spanning(labels))
+        task, labels, setting = own.task, own.train.labels, config.class_weights
+        if not task.kind.classes:
+            setting = "none"  # class weights are for the other tasks
+            if VARIANTS[config.multitask.variant].shared_head:
+                task = replace(task, kind=Levels.spanning(labels))
         tasks.append(task)
-        weights.append(
-            class_weights(config.class_weights if task.kind.classes else "none", task, labels)
-        )
+        weights.append(class_weights(setting, task, labels))
         for part in "train", "validation", "test":
             named[f"the {part} rows of {task.name}"] = getattr(own, part)
     for spec in lineup.sources:

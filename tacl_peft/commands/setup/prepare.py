@@ -43,9 +43,11 @@ class Setup(Generic[Read]):
         """Give the engine of that start. It lets go of another base, so keep one at a time."""
         return self.bases.engine(self.identity.starts[number])
 
-    def tree(self, engine: Engine, text: Rows, target: tuple[str, Rows] | None = None) -> Tree:
+    def tree(
+        self, engine: Engine, text: Rows, target: str | None = None, pool: Rows | None = None
+    ) -> Tree:
         config, sources = self.request.config, self.inputs.sources
-        stages = Stages(wiring.stage_settings(config), engine.base, sources, text, target)
+        stages = Stages(wiring.stage_settings(config), engine.base, sources, text, target, pool)
         return Tree(engine, stages, wiring.store_of(config), self.tally)
 
     @contextmanager

@@ -47,15 +47,17 @@ def rules_of(config: Config) -> Rules:
     )
 
 
-def make_graph(config: Config, stages: Sequence[Stage]) -> Graph:
+def make_graph(
+    stages: Sequence[Stage], depth: int, pairs: Sequence[tuple[str, str]] | None
+) -> Graph:
     """Make the graph. It is sorted by name, so that the order of `tasks` changes nothing."""
     ordered = tuple(sorted(stages, key=lambda stage: stage.name))
-    if config.edges is None:
-        return Graph(ordered, config.depth)
-    edges = {(None if start == ROOT else start, end) for start, end in config.edges}
+    if pairs is None:
+        return Graph(ordered, depth)
+    edges = {(None if start == ROOT else start, end) for start, end in pairs}
     if all(start is not None for start, _ in edges):
         edges |= {(None, stage.name) for stage in ordered}
-    graph = Graph(ordered, config.depth, frozenset(edges))
+    graph = Graph(ordered, depth, frozenset(edges))
     if not graph.next_stages(()):
         raise InputError(
             f"No edge leads from {ROOT} to a source. Add one, as [{ROOT}, {ordered[0].name}]."
