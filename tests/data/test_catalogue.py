@@ -291,7 +291,7 @@ def test_an_entry_loads_from_the_hub_and_fetches_a_split_when_it_is_needed(name,
     origin = Origin(spec(name), {})
     task, rows = read_task(name, origin.train(), origin.hints)
     assert answers(task, rows) == expected
-    prefix = "bank: " * (name == "wic")
+    prefix = "bank: " if name == "wic" else ""
     last = 4 * len(meanings) - 1
     assert rows.texts[-1] == tuple(f"{prefix}train {text} {last}" for text in texts.split())
     assert len(hub.files) == 1 and origin.train() is origin.train()

@@ -40,7 +40,7 @@ def glue_like(tmp_path_factory):
     """Made-up rows in the layout of nyu-mll/glue."""
     folder, configs = tmp_path_factory.mktemp("glue"), []
     for name, (columns, _, outputs) in GLUE.items():
-        suffix = "_matched" * (name == "mnli")
+        suffix = "_matched" if name == "mnli" else ""
         sizes = {"train": 30, f"validation{suffix}": 12, f"test{suffix}": 5}
         for split, size in sizes.items():
             rows = {

@@ -133,7 +133,7 @@ def test_unlabelled_text_loses_the_test_texts(
 ):
     texts = [*pd.read_csv(inputs.target).text.str.upper(), "ba be bi"]
     path = tmp_path / f"more.{suffix}"
-    path.write_text("\n".join(["message"] * (suffix == "csv") + texts) + "\n\n")
+    path.write_text("\n".join(["message", *texts] if suffix == "csv" else texts) + "\n\n")
     options = {"model": masked_model, "mode": mode, "settings": {"stage.steps": None}}
     run(curriculum=["mlm"], unlabelled=path, **options)
     assert texts_in(stage_jobs[0].examples) == set(map(str.lower, texts)) - texts_tested_in(

@@ -116,8 +116,9 @@ def test_500_nodes_read_well_in_a_browser(run, tmp_path):
         *("headless", "disable-gpu", "disable-quic", "no-first-run", "disable-sync", "dump-dom"),
         *("disable-background-networking", "disable-component-update"),
         *("allow-file-access-from-files", f"user-data-dir={tmp_path / 'profile'}"),
-        *["no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0),
     ]
+    if hasattr(os, "geteuid") and os.geteuid() == 0:
+        flags.append("no-sandbox")
     command = ["chromium", *(f"--{flag}" for flag in flags), (tmp_path / "measure.html").as_uri()]
     dom = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
     found = json.loads(re.search(r"<body>(.*)</body>", dom)[1])

@@ -21,7 +21,7 @@ _Linear = tuple[Tensor, Tensor]  # weight and bias
 def random_head(base: Base, job: Job) -> dict[str, Tensor]:
     """Draw the paper's head. The dense layer goes on from the parent, as BERT's pooler does."""
     generator, width = torch.Generator().manual_seed(job.seed), base.head.width
-    shape = job.outputs, width * (1 + job.texts_apart)
+    shape = job.outputs, 2 * width if job.texts_apart else width
     head = {
         "head.weight": _RANDOM_SPREAD * torch.randn(shape, generator=generator),
         "head.bias": torch.zeros(job.outputs),
