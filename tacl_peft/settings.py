@@ -1,7 +1,7 @@
 """How a config file, flags and `--set` combine into a `Config`, and what is wrong with them."""
 
 from collections.abc import Iterable, Mapping
-from functools import reduce
+from functools import cache, reduce
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -37,7 +37,7 @@ def defaults_for(config: Config, kept: Mapping[str, Any] | None) -> dict[str, An
     layers = [Config().model_dump(mode="json", exclude={"format", "compare"})]
     if config.format or config.as_published or kept is not None:
         # For a run, this gives the settings that are newer than it their old behaviour.
-        old = read_yaml(FORMAT_1)
+        old = _format_1()
         layers.append(old["any mode"])
         if is_full:
             layers += [
@@ -47,6 +47,11 @@ def defaults_for(config: Config, kept: Mapping[str, Any] | None) -> dict[str, An
     elif is_full:
         layers.append(FULL_MODE)
     return reduce(_merged, [*layers, kept or {}], {})
+
+
+@cache
+def _format_1() -> Mapping[str, Any]:
+    return read_yaml(FORMAT_1)
 
 
 def _merged(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:

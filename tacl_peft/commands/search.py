@@ -53,10 +53,16 @@ def run_target(request: Request) -> Result:
 
 def tools_of(setup: Setup[TargetInputs], number: int) -> tuple[Tree, Tuner]:
     """Give what trains the stages, and what trains the target, for one part of the target."""
-    target, engine = setup.inputs.target, setup.engine(number)
-    part, settings = target.parts[number], tuner_settings(setup.request.config, bool(target.folds))
-    tree = setup.tree(engine, setup.inputs.text_for_mlm(part), target.task.name, part.pool)
-    return tree, Tuner(settings, engine, target.task, part.pool)
+    target = setup.inputs.target
+    settings = tuner_settings(setup.request.config, bool(target.folds))
+    tuner = Tuner(settings, setup.engine(number), target.task, target.parts[number].pool)
+    return _tree_of(setup, number), tuner
+
+
+def _tree_of(setup: Setup[TargetInputs], number: int) -> Tree:
+    inputs, part = setup.inputs, setup.inputs.target.parts[number]
+    text = inputs.text_for_mlm(part)
+    return setup.tree(setup.engine(number), text, inputs.target.task.name, part.pool)
 
 
 def routes_of(setup: Setup[TargetInputs]) -> list[Route]:
@@ -64,7 +70,7 @@ def routes_of(setup: Setup[TargetInputs]) -> list[Route]:
     request, stages, parts = setup.request, setup.inputs.stages, setup.inputs.target.parts
     if not (request.searches and request.make_strategy):
         return [stages for _ in parts]
-    steps_of = tools_of(setup, 0)[0].stages.full_steps
+    steps_of = _tree_of(setup, 0).stages.full_steps
     full = [Stage(own.tasks, steps_of(own.tasks)) for own in stages]
     graph = make_graph(full, request.config.depth, request.config.edges)
     return [request.make_strategy(graph) for _ in parts]

@@ -66,7 +66,7 @@ class Engine:
         return self._word_head
 
     def train(self, jobs: Sequence[Job], description: str = "Training") -> Iterator[Trained]:
-        """Train jobs in cohorts, and yield them in order. Each ends as it would have alone."""
+        """Train jobs in cohorts, and yield them in order. Each ends as alone, to float error."""
         return self._each(partial(self._train, description=description), jobs)
 
     def fisher(self, jobs: Sequence[Job]) -> Iterator[Tensor]:

@@ -53,10 +53,8 @@ class RunFolder:
 
     def has_settings(self, config: Config) -> bool:
         """Say whether the run has all these settings, its limits included."""
-        stored = self.config()
-        if config.precision == "auto":
-            stored = stored.model_copy(update={"precision": "auto"})
-        return stored.model_dump(exclude=set(_PLACE)) == config.model_dump(exclude=set(_PLACE))
+        ignored = {*_PLACE, "precision"} if config.precision == "auto" else set(_PLACE)
+        return self.config().model_dump(exclude=ignored) == config.model_dump(exclude=ignored)
 
     def identity(self) -> Identity:
         return read_record(self._identity, Identity)

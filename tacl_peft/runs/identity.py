@@ -6,6 +6,11 @@ from typing import Any, Literal
 from tacl_peft.runs.records import StoredTask
 
 
+def source_key(name: str) -> str:
+    """Name a source's digest among a run's `rows`."""
+    return f"source {name}"
+
+
 @dataclass(frozen=True)
 class Start:
     """The root of a search: a base, and how it is pooled."""
@@ -29,7 +34,7 @@ class Identity:
 
     def has_skipped(self, source: str) -> bool:
         if self.skipped is None:
-            return f"source {source}" not in self.rows
+            return source_key(source) not in self.rows
         return source in self.skipped
 
     def changes(self, new: "Identity", settings: list[tuple[str, Any, Any]]) -> list[str]:

@@ -156,7 +156,7 @@ class Tuner:
             return weights * found[:, 0].numpy()
 
         losses = tempered = losses_at(1)
-        if kind.probabilities(logits) is not None:
+        if kind.classes:
             # At the temperature that suits these rows best, mere overconfidence costs nothing.
             tempered = losses_at(minimize_scalar(lambda s: losses_at(s).mean(), bounds=(0, 10)).x)
         resamples = np.random.default_rng(0).integers(len(labels), size=(_RESAMPLES, len(labels)))

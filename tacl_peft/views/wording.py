@@ -29,10 +29,9 @@ def verdict_sentence(result: Result) -> str:
         "worse": "The curriculum is worse than direct fine-tuning",
         "unclear": "It is unclear whether the curriculum helps",
     }[verdict.outcome]
-    return (
-        f"{finding}: {100 * verdict.delta:+.1f} points (95% interval {100 * verdict.low:+.1f} "
-        f"to {100 * verdict.high:+.1f}). Ship the {verdict.ship} model."
-    )
+    delta, low, high = (points(own, "+") for own in (verdict.delta, verdict.low, verdict.high))
+    gain = f"{delta} points (95% interval {low} to {high})"
+    return f"{finding}: {gain}. Ship the {verdict.ship} model."
 
 
 def cautions(result: Result) -> list[str]:
@@ -120,8 +119,8 @@ def _cost(cost: Cost) -> dict[str, str]:
 
 def multitask_sentence(result: MultitaskResult) -> str:
     return (
-        f"One model for {len(result.tasks)} tasks has a mean score of {100 * result.score:.1f} "
-        f"(95% interval {100 * result.low:.1f} to {100 * result.high:.1f})."
+        f"One model for {len(result.tasks)} tasks has a mean score of {points(result.score)} "
+        f"(95% interval {points(result.low)} to {points(result.high)})."
     )
 
 

@@ -2,11 +2,12 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 
 from tacl_peft.curriculum import Stage
 from tacl_peft.data.sources import Sources
 from tacl_peft.data.task import Rows, Task
-from tacl_peft.runs.identity import Start
+from tacl_peft.runs.identity import Start, source_key
 from tacl_peft.training.bases import Bases
 
 
@@ -22,6 +23,7 @@ class Inputs(ABC):
     def choose_starts(self, bases: Bases) -> list[Start]:
         """Choose the base and pooling of each model that the run trains."""
 
+    @cached_property
     def digests(self) -> dict[str, str]:
         found = {name: rows.digest() for name, rows in self.named_rows.items()}
-        return found | {f"source {name}": s.digest for name, s in self.sources.by_name.items()}
+        return found | {source_key(name): s.digest for name, s in self.sources.by_name.items()}

@@ -75,7 +75,7 @@ def prepared(request: Request, read: Callable[[Request, Sources], Read]) -> Iter
         inputs = read(request, sources)
         bases = wiring.bases_of(config, device, request.lineup.has_mlm)
         identity = ranks.from_first(lambda: _identify(request, inputs, bases))
-        if any(rows != identity.rows for rows in ranks.share(inputs.digests())):
+        if any(rows != identity.rows for rows in ranks.share(inputs.digests)):
             raise InputError("The processes read different rows. Give each the same files.")
         start = identity.starts[0]
         for pool in inputs.pools:
@@ -105,7 +105,7 @@ def _identify(request: Request, inputs: Inputs, bases: Bases) -> Identity:
     identity = Identity(
         request.command,
         inputs.tasks,
-        inputs.digests(),
+        inputs.digests,
         sorted(stages) if request.searches else stages,
         request.earlier.starts if request.earlier else inputs.choose_starts(bases),
         request.defaults,

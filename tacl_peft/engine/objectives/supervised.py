@@ -61,6 +61,8 @@ class Supervised:
         self._anatomy, self._dropout = anatomy, dropout
         # One of each class of kind, since a loss does not depend on the names of the labels.
         self._kinds = {type(head.kind): head.kind for job in jobs for head in job.heads}
+        by_head = [[list(self._kinds).index(type(own.kind)) for own in job.heads] for job in jobs]
+        self._row_kinds = [np.array(own)[job.tasks] for own, job in zip(by_head, jobs, strict=True)]
         self._stacks = {
             name: pad_sequence([own[name] for own in heads], batch_first=True)
             .to(device)
@@ -81,10 +83,8 @@ class Supervised:
         for line, (member, own) in enumerate(rows.items()):
             job, known = self._jobs[member], self._targets[member]
             filled = np.resize(own, facts.shape[2])
-            columns = known.values, known.first, known.count, job.tasks
-            facts[:4, line] = [column[filled] for column in columns]
-            by_head = np.array([list(self._kinds).index(type(head.kind)) for head in job.heads])
-            facts[4, line] = by_head[job.tasks[filled]]
+            columns = known.values, known.first, known.count, job.tasks, self._row_kinds[member]
+            facts[:, line] = [column[filled] for column in columns]
         members, targets, first, count, tasks, kinds = upload(
             [np.array(list(rows)), *facts[..., None]], torch.float32, self._outputs.device
         )
