@@ -2,16 +2,20 @@
 
 import shutil
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from tacl_peft.console import log
 from tacl_peft.errors import InputError, first_line
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+_ATTENTIONS = SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH
 
 
 def choose_device(name: str) -> torch.device:
@@ -37,6 +41,11 @@ def choose_device(name: str) -> torch.device:
 def _has_nvidia_card() -> bool:
     program = shutil.which("nvidia-smi")
     return bool(program and subprocess.run([program, "-L"], capture_output=True).returncode == 0)
+
+
+def is_gpu(device: torch.device) -> bool:
+    """Say whether work is laid out for a GPU: in few passes, which are large and of few shapes."""
+    return device.type != "cpu"
 
 
 def describe(device: torch.device) -> str:
@@ -65,6 +74,24 @@ def choose_precision(name: str, device: torch.device) -> str:
     if name not in ("fp32", native) and (device.type, native) != ("cuda", "bf16"):
         log.warning(f"{name} is not native on {device} and may be very slow; {native} is.")
     return name
+
+
+@contextmanager
+def chosen_kernels(device: torch.device) -> Iterator[None]:
+    """Have CUDA add in a fixed order, so that two runs give the same weights.
+
+    cuDNN's attention is kept out too, since it plans anew for each shape that it meets.
+    """
+    with ExitStack() as undo:
+        if device.type == "cuda":
+            undo.enter_context(sdpa_kernel(list(_ATTENTIONS)))
+            undo.callback(torch.set_deterministic_debug_mode, torch.get_deterministic_debug_mode())
+            torch.set_deterministic_debug_mode("error")
+            # That mode would also fill each new tensor, which costs a kernel.
+            options: Any = torch.utils.deterministic
+            fills, options.fill_uninitialized_memory = options.fill_uninitialized_memory, False
+            undo.callback(setattr, options, "fill_uninitialized_memory", fills)
+        yield
 
 
 def upload(arrays: Sequence[np.ndarray], dtype: torch.dtype, device: torch.device) -> list[Tensor]:

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from tacl_peft.console import progress
+from tacl_peft.engine import hardware
 from tacl_peft.engine.backend import NO_VECTORS, Backend, Encoders
 from tacl_peft.engine.base import Base
 from tacl_peft.engine.cohort import Cohort
@@ -32,7 +33,7 @@ from tacl_peft.errors import InputError
 
 T = TypeVar("T")
 
-_INFERENCE_ROWS = 32
+_CPU_ROWS, _GPU_ROWS = 32, 128  # of each member, in a pass that only encodes
 _MOST_JOBS = 64  # that a caller is told to hand over, and so to hold the weights of
 
 
@@ -50,8 +51,7 @@ class Engine:
     ) -> None:
         self.base, self.recipe, self.device = base, recipe, device
         self.backend = _make_backend(backend, base, recipe, device)
-        trainable = sum(tensor.numel() for tensor in self.backend.root(0).values())
-        self.memory = Memory(base, recipe, trainable, device, max_memory)
+        self.memory = Memory(base, recipe, self.backend, device, max_memory)
         self._most_members = cohort if self.backend.takes_cohorts else 1
         self._word_head: nn.Module | None = None
         self.train_tokens, self.train_seconds = 0, 0.0
@@ -88,9 +88,11 @@ class Engine:
         def work(members: list[int], rows: int) -> list[Tensor]:
             starts = [weights[m] or self.backend.root(0) for m in members]
             encoders = self.backend.load(starts, self.recipe.pooling)
-            return _features(encoders, [examples] * len(members), rows, vectors)
+            found = _features(encoders, [examples] * len(members), rows, vectors)
+            return list(torch.stack(found).cpu())
 
-        load = self._load(examples, _longest_first(examples, _INFERENCE_ROWS)[:1])
+        most_rows = _GPU_ROWS if hardware.is_gpu(self.device) else _CPU_ROWS
+        load = self._load(examples, _longest_first(examples, most_rows)[:1])
         return list(self._in_cohorts(work, [load] * len(weights), training=False))
 
     def predict(self, weights: Sequence[Weights], examples: Examples) -> list[np.ndarray]:
@@ -112,7 +114,9 @@ class Engine:
     ) -> Iterator[T]:
         for members in self.memory.plan(loads, self._most_members, training):
             rows = max(self.memory.rows_that_fit(loads[m], training) for m in members)
-            yield from self.memory.attempt(work, members, rows)
+            with hardware.chosen_kernels(self.device):
+                results = self.memory.attempt(work, members, rows)
+            yield from results
 
     def _each(self, work: Callable[[list[Job], int], list[T]], jobs: Sequence[Job]) -> Iterator[T]:
         def on(members: list[int], rows: int, among: list[Job]) -> list[T]:
@@ -197,15 +201,15 @@ def _longest_first(examples: Examples, rows: int) -> list[np.ndarray]:
 def _features(
     encoders: Encoders, examples: list[Examples], rows: int, vectors: Weights = NO_VECTORS
 ) -> list[Tensor]:
+    """Encode each member's rows. The vectors stay on the device, so nothing waits for it."""
     plans = [_longest_first(own, rows) for own in examples]
     found: list[list[Tensor]] = [[] for _ in examples]
     for index in progress(range(max(map(len, plans))), "Encoding", "batch"):
         batches = {m: examples[m].take(p[index]) for m, p in enumerate(plans) if index < len(p)}
         by_row = {name: vector.expand(len(batches[0]), -1) for name, vector in vectors.items()}
-        pooled = encoders.features(batches, training=False, vectors=by_row).to("cpu", copy=True)
+        pooled = encoders.features(batches, training=False, vectors=by_row)
         for (member, batch), own in zip(batches.items(), pooled, strict=True):
-            found[member].append(own[: len(batch)])
-    return [
-        torch.cat(parts)[np.argsort(np.concatenate(plan))]
-        for parts, plan in zip(found, plans, strict=True)
-    ]
+            found[member].append(own[: len(batch)].clone())  # a view would keep all the states
+    orders = [np.argsort(np.concatenate(plan)) for plan in plans]
+    places = hardware.upload(orders, torch.long, found[0][0].device)
+    return [torch.cat(parts).index_select(0, own) for parts, own in zip(found, places, strict=True)]

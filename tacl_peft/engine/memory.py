@@ -9,8 +9,9 @@ import psutil
 import torch
 
 from tacl_peft.console import log
+from tacl_peft.engine import hardware
+from tacl_peft.engine.backend import Backend
 from tacl_peft.engine.base import Base
-from tacl_peft.engine.hardware import DTYPES
 from tacl_peft.engine.job import Recipe
 from tacl_peft.errors import InputError, TaclError
 
@@ -20,6 +21,7 @@ _USABLE = 0.8  # the rest is for the allocator's gaps and the libraries' work sp
 # Past this many tokens times width for each thread, a CPU is busy without more members, and the
 # larger activations only cost it cache misses and page faults.
 _CPU_NUMBERS = 300_000
+_GPU_NUMBERS = 20_000_000  # the same for a whole GPU
 _WEIGHT_COPIES = 7  # start, current, cast, gradient twice, and AdamW's two moments
 
 
@@ -36,10 +38,11 @@ class Memory:
     """Plans work to fit the device. Make one after the base is on it."""
 
     def __init__(
-        self, base: Base, recipe: Recipe, trainable: int, device: torch.device, cap: int | None
+        self, base: Base, recipe: Recipe, backend: Backend, device: torch.device, cap: int | None
     ) -> None:
-        config = base.model.config
-        self._device, self._number = device, DTYPES[recipe.precision].itemsize
+        config, self._backend = base.model.config, backend
+        trainable = sum(tensor.numel() for tensor in backend.root(0).values())
+        self._device, self._number = device, hardware.DTYPES[recipe.precision].itemsize
         self._width, self._heads = config.hidden_size, getattr(config, "num_attention_heads", 1)
         self._layers = (recipe.lora and recipe.lora.layers) or config.num_hidden_layers
         linears = (m for m in base.model.modules() if isinstance(m, torch.nn.Linear))
@@ -84,7 +87,9 @@ class Memory:
 
     def _is_faster_together(self, loads: Sequence[Load]) -> bool:
         numbers = self._width * sum(load.tokens for load in loads)
-        return self._device.type != "cpu" or numbers <= _CPU_NUMBERS * torch.get_num_threads()
+        if hardware.is_gpu(self._device):
+            return numbers <= _GPU_NUMBERS
+        return numbers <= _CPU_NUMBERS * torch.get_num_threads()
 
     def rows_that_fit(self, load: Load, training: bool) -> int:
         """Count how many of a lone member's rows go into one pass."""
@@ -103,6 +108,7 @@ class Memory:
             if not _is_out_of_memory(error):
                 raise
         # Only here, past the handler, has the traceback let go of the failed pass's tensors.
+        self._backend.release()
         gc.collect()
         if self._device.type == "cuda":
             torch.cuda.empty_cache()

@@ -60,19 +60,26 @@ class CohortOptimizer:
 
     @torch.no_grad()
     def step(self, step: int, members: Iterable[int]) -> None:
-        parts = torch.stack([gradients.norm(dim=1) for gradients in self._gradients])
+        # A lone member may have hundreds of tensors, which these calls take all at once.
+        is_alone = len(self._jobs) == 1
+        if is_alone:
+            parts = torch.stack(torch._foreach_norm(self._gradients))[:, None]
+        else:
+            parts = torch.stack([gradients.norm(dim=1) for gradients in self._gradients])
         norms = parts.norm(dim=0) / self.loss_scales
         factors = (self._recipe.clip / (norms + 1e-6)).clamp(max=1) / self.loss_scales
-        for gradients in self._gradients:
-            gradients.mul_(factors[:, None])
+        if is_alone:
+            torch._foreach_mul_(self._gradients, factors[0])
+        else:
+            for gradients in self._gradients:
+                gradients.mul_(factors[:, None])
         self._note_overflow(~norms.isfinite())
         for member in members:
             optimizer = self._optimizers[member]
             for group in optimizer.param_groups:
                 group["lr"] = rate_at(step, self._jobs[member], self._recipe.warmup)
             optimizer.step()
-        for gradients in self._gradients:
-            gradients.zero_()
+        torch._foreach_zero_(self._gradients)
 
     def _note_overflow(self, overflowed: Tensor) -> None:
         if not self._scales_loss:

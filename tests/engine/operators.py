@@ -28,10 +28,8 @@ class Watch(TorchDispatchMode):
 
 def cohort_of(engine, jobs):
     anatomy = engine.base.head
-    heads = [
-        initial.fitted_head(
-            anatomy,
-            engine.recipe.fit,
+    samples = [
+        initial.Sample(
             torch.randn(len(job.examples), anatomy.width),
             job.examples.labels,
             np.ones(len(job.examples)),
@@ -39,6 +37,7 @@ def cohort_of(engine, jobs):
         )
         for job in jobs
     ]
+    heads = initial.fitted_heads(anatomy, engine.recipe.fit, samples)
     encoders = engine.backend.load(
         [engine.backend.root(job.seed) for job in jobs], engine.recipe.pooling
     )

@@ -15,12 +15,10 @@ ANATOMY = HeadAnatomy("classifier", 8, "dense", activation="tanh")
 
 def fitted_logits(anatomy, pooled, labels, outputs, shares=None):
     shares = np.ones(len(labels)) if shares is None else shares
-    weights = initial.fitted_head(
-        anatomy, HeadFit(), pooled, labels, shares, [Head(tiny.kind(outputs), len(labels))]
-    )
-    return weights, forward.logits(anatomy, {k: v[None] for k, v in weights.items()}, pooled[None])[
-        0
-    ]
+    sample = initial.Sample(pooled, labels, shares, [Head(tiny.kind(outputs), len(labels))])
+    (weights,) = initial.fitted_heads(anatomy, HeadFit(), [sample])
+    stacked = {name: tensor[None] for name, tensor in weights.items()}
+    return weights, forward.logits(anatomy, stacked, pooled[None])[0]
 
 
 @pytest.fixture

@@ -1,21 +1,22 @@
 """How a head starts: fitted to its rows, or at random as in the paper."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from tacl_peft.data.kinds import Classification, Levels, Regression
 from tacl_peft.engine.base import Base
+from tacl_peft.engine.hardware import upload
 from tacl_peft.engine.heads.anatomy import HeadAnatomy
 from tacl_peft.engine.heads.forward import activations
+from tacl_peft.engine.heads.solvers import Problem, logistic, ridge, solve
 from tacl_peft.engine.job import Head, HeadFit, Job
 
 _RANDOM_SPREAD = 0.02  # BERT's
-
-_Linear = tuple[Tensor, Tensor]  # weight and bias
+_SOLVERS = {Classification: logistic, Levels: logistic, Regression: ridge}
 
 
 def random_head(base: Base, job: Job) -> dict[str, Tensor]:
@@ -37,80 +38,50 @@ def random_head(base: Base, job: Job) -> dict[str, Tensor]:
     return head
 
 
-def fitted_head(
-    anatomy: HeadAnatomy,
-    fit: HeadFit,
-    pooled: Tensor,
-    targets: np.ndarray,
-    shares: np.ndarray,
-    heads: Sequence[Head],
-    shared: bool = False,
-) -> dict[str, Tensor]:
-    """Standardise `pooled` [rows, width], and fit each of `heads` to its weighted rows."""
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """The rows that one job's heads are fitted to."""
+
+    pooled: Tensor  # [rows, width]
+    targets: np.ndarray
+    shares: np.ndarray  # of the loss
+    heads: Sequence[Head]
+    shared: bool = False
+
+
+def fitted_heads(
+    anatomy: HeadAnatomy, fit: HeadFit, samples: Sequence[Sample]
+) -> list[dict[str, Tensor]]:
+    """Standardise each sample's vectors, and fit all the heads at once, on their device."""
+    scalings = [_scaling(sample.pooled, fit) for sample in samples]
+    problems = [_problems(anatomy, *pair) for pair in zip(samples, scalings, strict=True)]
+    solved = solve([problem for own in problems for problem in own], fit)
+    heads = []
+    for sample, scaling, own in zip(samples, scalings, problems, strict=True):
+        weight, bias = (torch.cat(t).float() for t in zip(*(solved[p] for p in own), strict=True))
+        head = {**scaling, "head.weight": weight, "head.bias": bias}
+        if sample.shared:
+            head |= {"head.weight": weight[:, :-1], "head.task": weight[:, -1]}
+        heads.append(head)
+    return heads
+
+
+def _scaling(pooled: Tensor, fit: HeadFit) -> dict[str, Tensor]:
     centre = pooled.mean(0)
     scale = fit.spread / (pooled - centre).std().clamp(min=1e-3)
-    scaling = {"head.centre": centre, "head.scale": scale[None]}
-    x = activations(anatomy, {k: v[None] for k, v in scaling.items()}, pooled[None])[0].double()
-    x, sizes = x.reshape(len(targets), -1), [head.rows for head in heads]
-    if shared:
-        return scaling | _shared_head(x, targets, shares, heads, fit)
-    parts = (own.split(sizes) for own in (x, torch.tensor(targets), torch.tensor(shares)))
-    fits = [
-        _SOLVERS[type(head.kind)](own, y, weights, head.outputs, fit)
-        for head, own, y, weights in zip(heads, *parts, strict=True)
-    ]
-    weight, bias = (torch.cat(parts).float() for parts in zip(*fits, strict=True))
-    return {**scaling, "head.weight": weight, "head.bias": bias}
+    return {"head.centre": centre, "head.scale": scale[None]}
 
 
-def _shared_head(
-    x: Tensor, targets: np.ndarray, shares: np.ndarray, heads: Sequence[Head], fit: HeadFit
-) -> dict[str, Tensor]:
-    outputs = np.array([head.outputs for head in heads])
-    tasks = np.repeat(np.arange(len(heads)), [head.rows for head in heads])
-    x = torch.cat([x, torch.tensor(tasks)[:, None]], dim=1)
-    y = torch.tensor(targets + (outputs.cumsum() - outputs)[tasks])
-    weight, bias = (t.float() for t in _logistic(x, y, torch.tensor(shares), outputs.sum(), fit))
-    return {"head.weight": weight[:, :-1], "head.task": weight[:, -1], "head.bias": bias}
-
-
-def _ridge(x: Tensor, y: Tensor, shares: Tensor, outputs: int, fit: HeadFit) -> _Linear:
-    centred = x - x.mean(0)
-    kernel = centred @ centred.T + fit.ridge_penalty * torch.eye(len(x))
-    weight = centred.T @ torch.linalg.solve_ex(kernel, y - y.mean())[0]
-    return weight[None], (y.mean() - x.mean(0) @ weight)[None]
-
-
-@torch.enable_grad()
-def _logistic(x: Tensor, y: Tensor, shares: Tensor, classes: int, fit: HeadFit) -> _Linear:
-    """Fit logistic regression tightly, so that float error in `x` stays float error in the head."""
-    weight = x.new_zeros(classes, x.shape[1], requires_grad=True)
-    bias = x.new_zeros(classes, requires_grad=True)
-    centred, y = x - x.mean(0), y.long()
-    solver = torch.optim.LBFGS(
-        [weight, bias],
-        max_iter=300,
-        history_size=10,
-        tolerance_grad=1e-6,
-        tolerance_change=1e-13,
-        line_search_fn="strong_wolfe",
-    )
-
-    def objective() -> Tensor:
-        solver.zero_grad()
-        loss = F.cross_entropy(F.linear(centred, weight, bias), y, reduction="none") @ shares
-        loss = loss + fit.logistic_penalty / 2 * weight.square().sum()
-        loss = loss + fit.bias_penalty * bias.square().sum()
-        loss.backward()
-        return loss.detach()
-
-    if x.isfinite().all():
-        solver.step(objective)
-    return weight.detach(), (bias - weight @ x.mean(0)).detach()
-
-
-_SOLVERS: dict[type, Callable[..., _Linear]] = {
-    Classification: _logistic,
-    Levels: _logistic,
-    Regression: _ridge,
-}
+def _problems(anatomy: HeadAnatomy, sample: Sample, scaling: dict[str, Tensor]) -> list[Problem]:
+    """Pose a problem for each head, or one for all if they share a softmax."""
+    x = activations(anatomy, {k: v[None] for k, v in scaling.items()}, sample.pooled[None])
+    x, heads = x.double().reshape(len(sample.targets), -1), sample.heads
+    sizes, outputs = [head.rows for head in heads], np.array([head.outputs for head in heads])
+    numbers = np.repeat(np.arange(len(heads)), sizes)
+    columns = [sample.targets, sample.shares, numbers, (outputs.cumsum() - outputs)[numbers]]
+    y, shares, tasks, firsts = upload(columns, torch.float64, x.device)
+    if sample.shared:
+        x = torch.cat([x, tasks[:, None]], dim=1)
+        return [Problem(logistic, x, y + firsts, shares, int(outputs.sum()))]
+    parts = zip(heads, x.split(sizes), y.split(sizes), shares.split(sizes), strict=True)
+    return [Problem(_SOLVERS[type(h.kind)], a, b, c, h.outputs) for h, a, b, c in parts]

@@ -19,7 +19,7 @@ class Resources:
     base: Base
     recipe: Recipe
     device: torch.device
-    features: Callable[[list[Examples]], list[Tensor]]  # of each member's rows, before it trains
+    features: Callable[[list[Examples]], list[Tensor]]  # on the device, before any training
     word_head: Callable[[], nn.Module]
 
 

@@ -13,7 +13,7 @@ from tacl_peft.engine.backend import Encoders
 from tacl_peft.engine.hardware import upload
 from tacl_peft.engine.heads.anatomy import HeadAnatomy
 from tacl_peft.engine.heads.forward import head_of, logits
-from tacl_peft.engine.heads.initial import fitted_head, random_head
+from tacl_peft.engine.heads.initial import Sample, fitted_heads, random_head
 from tacl_peft.engine.job import Job, Weights
 from tacl_peft.engine.objectives.protocol import Resources
 
@@ -131,10 +131,8 @@ def _fitted_heads(jobs: Sequence[Job], given: Resources) -> list[dict[str, Tenso
     features = given.features(
         [job.model_inputs(own) for job, own in zip(jobs, firsts, strict=True)]
     )
-    return [
-        fitted_head(
-            given.base.head,
-            fit,
+    samples = [
+        Sample(
             pooled,
             Targets(job).values[own],
             job.weights_of(own),
@@ -143,3 +141,4 @@ def _fitted_heads(jobs: Sequence[Job], given: Resources) -> list[dict[str, Tenso
         )
         for job, own, pooled in zip(jobs, firsts, features, strict=True)
     ]
+    return fitted_heads(given.base.head, fit, samples)

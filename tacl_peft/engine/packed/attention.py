@@ -1,4 +1,4 @@
-"""Attention over packed tokens: the only place that pads."""
+"""Attention over packed tokens."""
 
 import torch
 import torch.nn.functional as F
@@ -16,9 +16,9 @@ class Attention:
     def __init__(
         self, layout: Layout, heads: int, dtype: torch.dtype, firsts_only: bool, window: int | None
     ) -> None:
-        self._heads, self._slots = heads, None if firsts_only else layout.slots
-        self._tokens = layout.row_tokens if firsts_only else layout.line_tokens
-        positions = layout.positions[self._tokens]
+        self._layout, self._heads, self._firsts_only = layout, heads, firsts_only
+        self._arranged = layout.to_rows if firsts_only else layout.to_lines
+        positions = self._arranged(layout.positions)
         if firsts_only:
             allowed, distances = layout.row_is_real[:, None], positions[:, None]
         else:
@@ -30,17 +30,16 @@ class Attention:
 
     def __call__(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         """Attend. All are [tokens, width]; with `firsts_only`, query and result have one a row."""
-        key, value = self._in_lines(key), self._in_lines(value)
-        if self._slots is None:
+        key, value = self._by_head(key), self._by_head(value)
+        if self._firsts_only:
             query = query.view(len(query), self._heads, 1, -1)
             return _attend(query, key, value, self._bias).reshape(len(query), -1)
-        mixed = _attend(self._in_lines(query), key, value, self._bias)
-        return mixed.transpose(1, 2).reshape(self._tokens.numel(), -1).index_select(0, self._slots)
+        mixed = _attend(self._by_head(query), key, value, self._bias)
+        return self._layout.from_lines(mixed.transpose(1, 2).flatten(2))
 
-    def _in_lines(self, x: Tensor) -> Tensor:
-        """Map [tokens, width] to [lines, heads, longest, width / heads]."""
-        lines = x.index_select(0, self._tokens.flatten())
-        return lines.view(*self._tokens.shape, self._heads, -1).transpose(1, 2)
+    def _by_head(self, x: Tensor) -> Tensor:
+        """Map [tokens, width] to [lines or rows, heads, their tokens, width / heads]."""
+        return self._arranged(x).unflatten(2, (self._heads, -1)).transpose(1, 2)
 
 
 def _attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor) -> Tensor:

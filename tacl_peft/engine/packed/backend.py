@@ -11,7 +11,9 @@ from tacl_peft.engine.base import Base
 from tacl_peft.engine.hardware import DTYPES
 from tacl_peft.engine.job import Lora, Pooling, Weights
 from tacl_peft.engine.packed.forward import Forward
+from tacl_peft.engine.packed.graphs import Graphs
 from tacl_peft.engine.packed.layout import Layout
+from tacl_peft.engine.packed.linear import ByBlock
 from tacl_peft.engine.pooling import pooled
 
 
@@ -27,6 +29,8 @@ class Packed:
         for parameter in base.model.parameters():
             parameter.data = parameter.data.to(self.dtype)
         base.model.to(device)
+        width = base.model.config.hidden_size
+        self.graphs = Graphs(self.encode, width, device) if device.type == "cuda" else None
 
     def root(self, seed: int) -> Weights:
         return new_adapter(self._linears, self.lora.rank, seed)
@@ -35,6 +39,23 @@ class Packed:
         self, weights: Sequence[Weights], pooling: Pooling, recompute: bool = False
     ) -> "PackedEncoders":
         return PackedEncoders(self, weights, pooling)
+
+    def release(self) -> None:
+        if self.graphs:
+            self.graphs.clear()
+
+    def encode(
+        self, adapters: Tensor, layout: Layout, vectors: Weights = NO_VECTORS, firsts: bool = False
+    ) -> Tensor:
+        """Map adapters by block to the last layer's states: all, or each row's first."""
+        return Forward(self.model, self.named(adapters), layout, vectors).states(firsts)
+
+    def named(self, flat: Tensor) -> dict[str, Tensor]:
+        parts = flat.split([shape.numel() for shape in self.shapes.values()], dim=-1)
+        return {
+            name: part.unflatten(-1, shape)
+            for (name, shape), part in zip(self.shapes.items(), parts, strict=True)
+        }
 
 
 class PackedEncoders:
@@ -51,38 +72,34 @@ class PackedEncoders:
 
     def features(self, batches: Batches, training: bool, vectors: Weights = NO_VECTORS) -> Tensor:
         layout, config = Layout.of(batches, self._backend.device), self._backend.model.config
-        if self._pooling == "first":
-            found = self._forward(layout, vectors).states(firsts_only=True).float()
+        if self._pooling == "mean":
+            by_row = layout.to_rows(self._states(layout, training, vectors))
+            found = pooled(by_row, layout.row_is_real, self._pooling, config)
+        elif layout.is_fixed:  # its shape must not depend on the number of rows
+            found = self._states(layout, training, vectors).index_select(0, layout.firsts)
         else:
-            found = pooled(self._by_row(layout, vectors), layout.row_is_real, self._pooling, config)
-        return found.unflatten(0, (len(batches), -1))
+            found = self._backend.encode(self._by_block(layout), layout, vectors, firsts=True)
+        return found.float().unflatten(0, (len(batches), -1))
 
     def states(self, batches: Batches, training: bool) -> Tensor:
-        return self._by_row(Layout.of(batches, self._backend.device), NO_VECTORS)
+        layout = Layout.of(batches, self._backend.device)
+        return layout.to_rows(self._states(layout, training, NO_VECTORS))
 
-    def _by_row(self, layout: Layout, vectors: Weights) -> Tensor:
-        tokens = self._forward(layout, vectors).states(firsts_only=False)
-        rows = tokens.index_select(0, layout.row_tokens.flatten())
-        return rows.unflatten(0, layout.row_tokens.shape)
+    def _states(self, layout: Layout, training: bool, vectors: Weights) -> Tensor:
+        if self._backend.graphs and training and not vectors:
+            return self._backend.graphs(self._by_block(layout), layout)
+        return self._backend.encode(self._by_block(layout), layout, vectors)
 
-    def _forward(self, layout: Layout, vectors: Weights) -> Forward:
-        backend = self._backend
-        adapters = self._named(self._flat.to(backend.dtype))
-        return Forward(backend.model, adapters, backend.lora.scale, layout, vectors)
+    def _by_block(self, layout: Layout) -> Tensor:
+        # A and B each take the root of LoRA's scale, so that no layer has to apply it.
+        scaled = self._flat * self._backend.lora.scale**0.5
+        return ByBlock.apply(scaled, layout, self._backend.dtype)
 
     def weights(self, member: int) -> dict[str, Tensor]:
-        named = self._named(self._flat.detach()[member].cpu())
+        named = self._backend.named(self._flat.detach()[member].cpu())
         return {
             name: tensor.clone(memory_format=torch.contiguous_format)
             for name, tensor in _rank_first(named).items()
-        }
-
-    def _named(self, flat: Tensor) -> dict[str, Tensor]:
-        shapes = self._backend.shapes
-        parts = flat.split([shape.numel() for shape in shapes.values()], dim=-1)
-        return {
-            name: part.unflatten(-1, shape)
-            for (name, shape), part in zip(shapes.items(), parts, strict=True)
         }
 
 

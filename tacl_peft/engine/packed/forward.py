@@ -1,7 +1,7 @@
 """One pass of a cohort's tokens through the base.
 
-It reads the stock model's weights and changes nothing in it. When the head reads only the first
-token, the last layer computes keys and values for all tokens, and the rest for that one alone.
+It reads the stock model's weights and changes nothing in it. With `firsts_only`, the last layer
+computes keys and values for all tokens, and the rest for each row's first token alone.
 """
 
 from operator import attrgetter
@@ -20,14 +20,11 @@ from tacl_peft.engine.task_vectors import added
 
 
 class Forward:
-    def __init__(
-        self, model: Any, adapters: Weights, scale: float, layout: Layout, vectors: Weights
-    ) -> None:
-        """Set up a pass. `adapters` have a leading axis of members, and `vectors` one of rows."""
+    def __init__(self, model: Any, adapters: Weights, layout: Layout, vectors: Weights) -> None:
+        """Set up a pass. `adapters` have a leading axis of blocks, and `vectors` one of rows."""
         self._model, self._encoder, self._config = model, model.base_model, model.config
         self._names = ARCHITECTURES[model.config.model_type]
-        self._adapters, self._scale, self._layout = adapters, scale, layout
-        self._vectors = vectors
+        self._adapters, self._layout, self._vectors = adapters, layout, vectors
         self._attentions: dict[tuple[bool, int | None], Attention] = {}
 
     def states(self, firsts_only: bool) -> Tensor:
@@ -96,8 +93,9 @@ class Forward:
         frozen, path = self._module(layer, name), f"{self._names.layers}.{layer}.{name}"
         if f"{path}.lora_A" in self._adapters:
             down, up = self._adapters[f"{path}.lora_A"], self._adapters[f"{path}.lora_B"]
-            owners = self._layout.members if firsts_only else self._layout.owners
-            out = LoraLinear.apply(x, frozen.weight, frozen.bias, down, up, owners, self._scale)
+            if firsts_only:  # now each member's rows are one block
+                down, up = (own.index_select(0, self._layout.first_blocks) for own in (down, up))
+            out = LoraLinear.apply(x, frozen.weight, frozen.bias, down, up)
         else:
             out = frozen(x)
         if path not in self._vectors:

@@ -1,8 +1,9 @@
 """Where each token of a cohort's batches stands. Worked out on the host, once for a pass.
 
-Linear layers see one list of tokens, cut into equal blocks that each belong to one member.
-Attention sees lines as wide as the longest row, and short rows share a line. No block or line
-mixes members, and filler repeats a member's own token, so one member's NaN reaches no other.
+Attention sees lines of one width, and short rows share a line. Linear layers see one list of
+tokens, cut into equal blocks. On a CPU the blocks leave out the lines' filler. On a GPU the blocks
+are the lines, which come in few shapes. No block or line mixes members, and filler repeats a
+member's own token, so one member's NaN reaches no other.
 """
 
 from dataclasses import dataclass
@@ -12,65 +13,94 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from tacl_peft.engine import hardware
 from tacl_peft.engine.backend import Batches
-from tacl_peft.engine.examples import positions_in_rows
-from tacl_peft.engine.hardware import upload
+from tacl_peft.engine.examples import Examples, positions_in_rows
 
 _BLOCK_COST = 4  # fetching a block's adapter, counted in tokens of work
+_LINE_TOKENS = 128  # a fixed shape's lines are a multiple of this
 
 
 @dataclass(frozen=True)
 class Layout:
+    blocks: dict[int, int]  # how many each member has, in their order
+    owners: Tensor  # [blocks]: the member
+    first_blocks: Tensor  # [batches]
     ids: Tensor  # [tokens]
     segments: Tensor  # [tokens]
     positions: Tensor  # [tokens]
-    slots: Tensor  # [tokens]: the place in the lines
-    owners: Tensor  # [blocks]: the member
-    members: Tensor  # [batches]
-    line_tokens: Tensor  # [lines, longest]
-    line_rows: Tensor  # [lines, longest]: equal within a row, and -1 for filler
-    row_tokens: Tensor  # [batches * most rows, longest]
+    line_rows: Tensor  # [lines, width]: equal within a row, and -1 for filler
+    row_tokens: Tensor  # [batches * most rows, width]
     row_lengths: Tensor  # [batches * most rows]
+    # The ways to the lines and back. There are none where the blocks are the lines.
+    line_tokens: Tensor | None = None  # [lines, width]
+    slots: Tensor | None = None  # [tokens]
 
     @classmethod
     def of(cls, batches: Batches, device: torch.device) -> Self:
+        rows, is_fixed = Examples.join(list(batches.values())), hardware.is_gpu(device)
+        sizes = np.array([len(batch) for batch in batches.values()])
         counts = np.array([len(batch.ids) for batch in batches.values()])
-        block = _block_size(counts)
-        blocks = -(-counts // block)
-        longest = max(int(batch.lengths.max()) for batch in batches.values())
-        most_rows = max(map(len, batches.values()))
+        positions = positions_in_rows(rows.lengths)
 
-        parts, first_token, first_slot = [], 0, 0
-        for batch, tokens in zip(batches.values(), blocks * block, strict=True):
-            real = np.arange(len(batch.ids))
-            filled = np.pad(real, (0, tokens - len(real)))
-            positions = positions_in_rows(batch.lengths)
-            row_slots, lines = _share_lines(batch.lengths, longest)
-            slots = np.repeat(row_slots, batch.lengths) + positions
-            line_tokens, line_rows = np.zeros(lines * longest, int), np.full(lines * longest, -1)
-            line_tokens[slots] = real
-            line_rows[slots] = np.repeat(np.arange(len(batch)), batch.lengths)
-            rows = np.pad(np.arange(len(batch)), (0, most_rows - len(batch)))
-            within = np.minimum(np.arange(longest), batch.lengths[rows, None] - 1)
-            parts.append(
-                {
-                    "ids": batch.ids[filled],
-                    "segments": batch.segments[filled],
-                    "positions": positions[filled],
-                    "slots": first_slot + slots[filled],
-                    "line_tokens": first_token + line_tokens.reshape(lines, longest),
-                    "line_rows": line_rows.reshape(lines, longest),
-                    "row_tokens": first_token + batch.starts[rows, None] + within,
-                    "row_lengths": batch.lengths[rows],
-                }
-            )
-            first_token, first_slot = first_token + tokens, first_slot + lines * longest
+        width = _round_up(int(rows.lengths.max()), _LINE_TOKENS if is_fixed else 1)
+        shared = [_share_lines(batch.lengths, width) for batch in batches.values()]
+        lines = np.array([count for _, count in shared])
+        row_slots = np.concatenate([own for own, _ in shared])
+        row_slots += np.repeat(_starts(lines) * width, sizes)
+        slots = np.repeat(row_slots, rows.lengths) + positions  # of the real tokens, in the lines
 
-        arrays = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-        arrays["members"] = np.array(list(batches))
-        arrays["owners"] = np.repeat(arrays["members"], blocks)
-        tensors = upload(list(arrays.values()), torch.long, device)
-        return cls(**dict(zip(arrays, tensors, strict=True)))
+        if is_fixed:
+            lines[-1] += _few_sizes(int(lines.sum())) - lines.sum()
+            block, blocks, places = width, lines, slots
+        else:
+            block = _block_size(counts)
+            blocks = -(-counts // block)
+            places = np.repeat(_starts(blocks) * block, counts) + positions_in_rows(counts)
+        standing = np.repeat(_starts(counts), blocks * block)  # the real token at each place
+        standing[places] = np.arange(len(places))
+
+        line_rows = np.full(lines.sum() * width, -1)
+        line_rows[slots] = np.repeat(positions_in_rows(sizes), rows.lengths)
+        numbers = np.arange(sizes.max())  # a short batch repeats its first row
+        filled = (_starts(sizes)[:, None] + np.where(numbers < sizes[:, None], numbers, 0)).ravel()
+        within = np.minimum(np.arange(width), rows.lengths[filled, None] - 1)
+        arrays = {
+            "owners": np.repeat(list(batches), blocks),
+            "first_blocks": _starts(blocks),
+            "ids": rows.ids[standing],
+            "segments": rows.segments[standing],
+            "positions": positions[standing],
+            "line_rows": line_rows.reshape(-1, width),
+            "row_tokens": places[rows.starts[filled], None] + within,
+            "row_lengths": rows.lengths[filled],
+        }
+        if not is_fixed:
+            line_tokens = np.repeat(_starts(blocks) * block, lines * width)
+            line_tokens[slots] = places
+            arrays |= {"line_tokens": line_tokens.reshape(-1, width), "slots": slots[standing]}
+        tensors = hardware.upload(list(arrays.values()), torch.long, device)
+        by_member = dict(zip(batches, blocks.tolist(), strict=True))
+        return cls(by_member, **dict(zip(arrays, tensors, strict=True)))
+
+    @property
+    def is_fixed(self) -> bool:
+        """Whether the blocks are the lines."""
+        return self.slots is None
+
+    def to_lines(self, x: Tensor) -> Tensor:
+        """Map [tokens, ...] to [lines, width, ...]."""
+        lines = x if self.line_tokens is None else x.index_select(0, self.line_tokens.flatten())
+        return lines.unflatten(0, self.line_rows.shape)
+
+    def from_lines(self, x: Tensor) -> Tensor:
+        """Map [lines, width, ...] to [tokens, ...]."""
+        flat = x.flatten(0, 1)
+        return flat if self.slots is None else flat.index_select(0, self.slots)
+
+    def to_rows(self, x: Tensor) -> Tensor:
+        """Map [tokens, ...] to [batches * most rows, width, ...]."""
+        return x.index_select(0, self.row_tokens.flatten()).unflatten(0, self.row_tokens.shape)
 
     @property
     def firsts(self) -> Tensor:
@@ -80,13 +110,26 @@ class Layout:
     @property
     def rows(self) -> Tensor:
         """Each token's row within its batch."""
-        return self.line_rows.flatten().index_select(0, self.slots)
+        return self.from_lines(self.line_rows).clamp(min=0)
 
     @property
     def row_is_real(self) -> Tensor:
         """Which of `row_tokens` are not filler."""
         places = torch.arange(self.row_tokens.shape[1], device=self.ids.device)
         return places < self.row_lengths[:, None]
+
+
+def _starts(sizes: np.ndarray) -> np.ndarray:
+    return np.cumsum(sizes) - sizes
+
+
+def _round_up(number: int, unit: int) -> int:
+    return -(-number // unit) * unit
+
+
+def _few_sizes(number: int) -> int:
+    """Round up by at most an eighth, to one of eight sizes for each doubling."""
+    return _round_up(number, 2 ** max(0, number.bit_length() - 4))
 
 
 def _block_size(counts: np.ndarray) -> int:
@@ -100,8 +143,7 @@ def _share_lines(lengths: np.ndarray, width: int) -> tuple[np.ndarray, int]:
     """Fit rows into lines, the longest first. Give each row's first slot, and the line count."""
     used: list[int] = []
     slots = np.zeros(len(lengths), int)
-    for row in np.argsort(-lengths, kind="stable"):
-        length = int(lengths[row])
+    for row, length in sorted(enumerate(lengths.tolist()), key=lambda pair: -pair[1]):
         line = next((i for i, taken in enumerate(used) if taken + length <= width), len(used))
         if line == len(used):
             used.append(0)
