@@ -8,7 +8,6 @@ whose speed drifts treats them alike.
 """
 
 import json
-import os
 import platform
 import time
 from collections import defaultdict
@@ -30,6 +29,7 @@ from tacl_peft.engine.job import Head, Job, Lora, Recipe
 from tacl_peft.engine.loop import Engine
 
 BATCH, MEMBERS, RATE, LORA = 16, 8, 5e-4, Lora(rank=8, alpha=16)
+GPU_CAP = 7 * 10**9  # of a card of 8 GB, CUDA's context needs the rest
 
 
 def random_base():
@@ -47,15 +47,19 @@ def random_examples(count):
     return Examples(ids, np.zeros_like(ids), lengths, random.integers(3, size=count))
 
 
-def mnli_examples(base, count):
-    from datasets import load_dataset
+def real_rows(task, count):
+    """Draw rows of a catalogue task, from a local copy if the usual variables name one."""
+    from tacl_peft.commands.setup.request import make_request
+    from tacl_peft.data.target import Splitting, load_target
 
-    from tacl_peft.data.catalogue.public_tasks import GLUE_REPOSITORY, GLUE_VARIABLE
+    request = make_request("train", None, {"target": f"{task}@{count}"}, {}, Path("unused"), True)
+    target, _ = load_target(request.lineup.tasks[0], None, {}, Splitting(1, None, 0))
+    return target.whole.pool
 
-    repository = os.environ.get(GLUE_VARIABLE) or GLUE_REPOSITORY
-    rows = load_dataset(repository, "mnli", split="train").shuffle(seed=0)[:count]
-    texts = list(zip(rows["premise"], rows["hypothesis"], strict=True))
-    return base.tokenize(texts, np.array(rows["label"]))
+
+def real_examples(base, task, count):
+    rows = real_rows(task, count)
+    return base.tokenize(rows.texts, rows.labels % 3)  # every contender's head has three classes
 
 
 def stock_loop(base, examples, device, dtype, lora):
@@ -142,30 +146,22 @@ def processor(device):
     return f"{name}, {torch.backends.cpu.get_cpu_capability()}, {torch.get_num_threads()} threads"
 
 
-@click.command(help=__doc__)
-@click.option("-m", "--model", default="google-bert/bert-base-uncased", show_default=True)
-@click.option("--offline", is_flag=True, help="Random BERT-base weights and random rows.")
-@click.option("--device", default="auto")
-@click.option("--precision", default="auto", type=click.Choice(["auto", *hardware.DTYPES]))
-@click.option("--rounds", default=4, show_default=True)
-@click.option("--batches", type=int, help="In a round; a multiple of 8.  [CPU: 8, GPU: 256]")
-@click.option("--json", "output", type=click.Path(path_type=Path), help="Also write this file.")
-def main(model, offline, device, precision, rounds, batches, output):
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-    device = hardware.choose_device(device)
-    precision = hardware.choose_precision(precision, device)
-    dtype, batches = hardware.DTYPES[precision], batches or (256 if device.type == "cuda" else 8)
+def compare(model, device, precision, rounds=4, batches=None, task="mnli"):
+    """Time all the contenders. With no `model`, on random weights and rows."""
+    dtype, is_gpu = hardware.DTYPES[precision], hardware.is_gpu(device)
+    batches = batches or (256 if is_gpu else 8)
+    torch.backends.cuda.enable_cudnn_sdp(False)  # it would slow `peft` down, and we leave it out
 
     def new_base():
-        return random_base() if offline else load_base(model, 128)
+        return load_base(model, 128) if model else random_base()
 
     base, count = new_base(), rounds * batches * BATCH
-    examples = random_examples(count) if offline else mnli_examples(base, count)
+    examples = real_examples(base, task, count) if model else random_examples(count)
     in_order = np.arange(count).reshape(rounds, batches, BATCH)
     by_length = np.argsort(examples.lengths).reshape(-1, BATCH)
     grouped = np.random.default_rng(0).permutation(by_length).reshape(in_order.shape)
-    engine = Engine(base, Recipe(LORA, "random", precision, 0.1, 0.01, 1.0), device, cohort=MEMBERS)
+    recipe = Recipe(LORA, "random", precision, 0.1, 0.01, 1.0)
+    engine = Engine(base, recipe, device, max_memory=GPU_CAP if is_gpu else None, cohort=MEMBERS)
     peft = stock_loop(new_base(), examples, device, dtype, lora=True)
     contenders = {
         "tacl-peft, one adapter": (engine_loop(engine, examples, 1), in_order),
@@ -175,9 +171,10 @@ def main(model, offline, device, precision, rounds, batches, output):
         "full fine-tuning": (stock_loop(new_base(), examples, device, dtype, lora=False), in_order),
     }
 
-    # On the longest rows, so that no timed round is the first to touch its memory.
-    for name, (train, _) in contenders.items():
-        train(list(by_length[-MEMBERS if "cohort" in name or device.type == "cuda" else -1 :]))
+    # So that no timed round is the first to touch its memory, or on a GPU to load its kernels.
+    for name, (train, plan) in contenders.items():
+        longest = by_length[-MEMBERS if "cohort" in name else -1 :]
+        train(list(plan[0, : batches // 4] if is_gpu else longest))
     seconds, rates = defaultdict(list), []
     for turn in range(rounds):
         rates.append(matmul_rate(base.model.config.hidden_size, device, dtype))
@@ -187,24 +184,46 @@ def main(model, offline, device, precision, rounds, batches, output):
 
     # A frozen weight takes one product forward and one backward, at 2 FLOP a number.
     per_token = 4 * sum(linear.weight.numel() for linear in adapted_linears(base, LORA).values())
-    limit = np.mean(rates) / per_token
-    speeds = {name: examples.lengths.sum() / sum(times) for name, times in seconds.items()}
-    click.echo(f"{base.name}, {precision}, {processor(device)}; {examples.lengths.sum():,} tokens")
+    tokens = int(examples.lengths.sum())
+    return {
+        "format": 1,
+        "model": base.name,
+        "task": task if model else "random rows",
+        "precision": precision,
+        "hardware": processor(device),
+        "torch": torch.__version__,
+        "tokens": tokens,
+        "tokens_per_second": {name: round(tokens / sum(s), 1) for name, s in seconds.items()},
+        "limit": round(np.mean(rates) / per_token, 1),
+        "seconds_by_round": {name: np.round(s, 2).tolist() for name, s in seconds.items()},
+    }
+
+
+def show(found):
+    speeds, limit = found["tokens_per_second"], found["limit"]
+    click.echo("{model}, {task}, {precision}, {hardware}; {tokens:,} tokens".format(**found))
     click.echo(f"{'':24}{'real tokens/s':>14}{'against peft':>14}{'of the limit':>14}")
-    for name, speed in {**speeds, f"limit ({np.mean(rates) / 1e9:,.0f} GFLOP/s)": limit}.items():
+    for name, speed in {**speeds, "limit": limit}.items():
         click.echo(f"{name:24}{speed:14,.0f}{speed / speeds['peft']:13.2f}x{speed / limit:14.0%}")
+
+
+@click.command(help=__doc__)
+@click.option("-m", "--model", default="google-bert/bert-base-uncased", show_default=True)
+@click.option("--task", default="mnli", show_default=True, help="Whose texts to train on.")
+@click.option("--offline", is_flag=True, help="Random BERT-base weights and random rows.")
+@click.option("--device", default="auto")
+@click.option("--precision", default="auto", type=click.Choice(["auto", *hardware.DTYPES]))
+@click.option("--rounds", default=4, show_default=True)
+@click.option("--batches", type=int, help="In a round; a multiple of 8.  [CPU: 8, GPU: 256]")
+@click.option("--json", "output", type=click.Path(path_type=Path), help="Also write this file.")
+def main(model, task, offline, device, precision, rounds, batches, output):
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    device = hardware.choose_device(device)
+    precision = hardware.choose_precision(precision, device)
+    found = compare(None if offline else model, device, precision, rounds, batches, task)
+    show(found)
     if output:
-        found = {
-            "format": 1,
-            "model": base.name,
-            "precision": precision,
-            "hardware": processor(device),
-            "torch": torch.__version__,
-            "tokens": int(examples.lengths.sum()),
-            "tokens_per_second": {name: round(speed, 1) for name, speed in speeds.items()},
-            "limit": round(limit, 1),
-            "seconds_by_round": {name: np.round(s, 2).tolist() for name, s in seconds.items()},
-        }
         output.write_text(json.dumps(found, indent=2) + "\n")
 
 

@@ -105,3 +105,11 @@ def real_glue():
     folder = os.environ.get("TACL_PEFT_GLUE")
     if not folder or not Path(folder).is_dir():
         pytest.skip("needs a local copy of GLUE in TACL_PEFT_GLUE")
+
+
+@pytest.fixture
+def gpu_layout(monkeypatch):
+    """Lay the work out as for a GPU, though it runs on the CPU."""
+    from tacl_peft.engine import hardware
+
+    monkeypatch.setattr(hardware, "is_gpu", lambda device: True)

@@ -75,9 +75,16 @@ def base(name="bert", **changes):
 
 
 def engine(
-    name="bert", device=CPU, lora=LORA, head="fitted", precision="fp32", pooling=None, **options
+    name="bert",
+    device=CPU,
+    lora=LORA,
+    head="fitted",
+    precision="fp32",
+    pooling=None,
+    positions=66,
+    **options,
 ):
-    made = base(name)
+    made = base(name, max_position_embeddings=positions)
     pooling = pooling or own_pooling(made.model.config)
     return Engine(made, Recipe(lora, head, precision, 0.1, 0.01, 1.0, pooling), device, **options)
 

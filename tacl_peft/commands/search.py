@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import count
+from typing import NamedTuple, Self
 
 from tacl_peft.commands.setup.prepare import Setup, prepared
 from tacl_peft.commands.setup.request import Request
@@ -11,9 +12,10 @@ from tacl_peft.commands.setup.target_inputs import TargetInputs, read_target_inp
 from tacl_peft.commands.setup.wiring import tuner_settings
 from tacl_peft.console import log
 from tacl_peft.curriculum import Curriculum, Stage
+from tacl_peft.engine import hardware
 from tacl_peft.errors import InputError
 from tacl_peft.evaluation.conclusion import conclude, gather
-from tacl_peft.evaluation.finals import Finals
+from tacl_peft.evaluation.finals import Finals, train_finals
 from tacl_peft.evaluation.rates import choose_rates
 from tacl_peft.evaluation.verdict import detectable_gain
 from tacl_peft.files import FORMAT
@@ -22,7 +24,7 @@ from tacl_peft.runs.journal import Journal
 from tacl_peft.runs.result import Arm, Fold, Result, TrainedStage
 from tacl_peft.searching.deadline import Deadline
 from tacl_peft.searching.forecast import Forecast
-from tacl_peft.searching.loop import Searched, run_search
+from tacl_peft.searching.loop import Search, Searched, run_searches
 from tacl_peft.searching.strategies.graph import Strategy
 from tacl_peft.searching.trials import Trials
 from tacl_peft.store.tensors import is_intact
@@ -85,6 +87,24 @@ class _Outcome:
     rates: dict[Arm, float]
     finals: dict[Arm, list[Final]]  # for each seed
 
+    @classmethod
+    def of(cls, searched: Searched, finals: Finals) -> Self:
+        arms: dict[Arm, Curriculum] = {"curriculum": searched.winner, "direct": ()}
+        return cls(
+            searched,
+            finals.tree.describe(searched.winner),
+            {arm: finals.rates[curriculum] for arm, curriculum in arms.items()},
+            {arm: finals.results(curriculum) for arm, curriculum in arms.items()},
+        )
+
+
+class _Tools(NamedTuple):
+    """What works on one part of the target."""
+
+    tree: Tree
+    workers: Workers
+    journal: Journal
+
 
 class _SearchRun:
     def __init__(self, setup: Setup[TargetInputs], journal: Journal, ledger: Ledger) -> None:
@@ -110,21 +130,31 @@ class _SearchRun:
         winner = tuple(Stage(tuple(s.tasks), s.steps, s.rows, s.first_row) for s in result.stages)
         if not self._setup.request.searches:
             winner = self._setup.inputs.stages
-        finals = Finals(self._target.whole, *self._equip(0), self._run)
+        rates = {winner: result.rates["curriculum"], (): result.rates["direct"]}
+        finals = Finals(self._target.whole, *self._equip(0), self._run, rates)
         finals.keep_node(winner)
-        finals.test({winner: result.rates["curriculum"], (): result.rates["direct"]})
+        train_finals([finals])
 
     def finish(self, routes: list[Route]) -> Result:
         self._say_what_to_expect()
-        whole = self._run_part(0, routes[0], self._config.budget)
-        # A fold must not test a longer search than the one whose model ships.
-        budget = len(whole.searched.trials) if whole.searched.stopped else self._config.budget
-        outcomes = [whole]
-        for number, route in enumerate(routes[1:], 1):
-            log.info(f"Outer fold {number} of {len(self._target.folds)}:")
-            # If direct fine-tuning ships, the folds have only that to test.
-            outcomes.append(self._run_part(number, route if whole.searched.winner else (), budget))
-        return self._conclude(outcomes)
+        outcomes: dict[int, _Outcome] = {}
+        for numbers in self._groups():
+            tools = {number: self._equip(number) for number in numbers}
+            searched = self._search(tools, routes, outcomes[0].searched if outcomes else None)
+            outcomes |= self._test(tools, searched)
+        return self._conclude([outcomes[number] for number in sorted(outcomes)])
+
+    def _groups(self) -> list[list[int]]:
+        """Group the parts that run side by side, to fill a GPU. The whole is in the first group.
+
+        A CPU gains nothing by it, and can skip the folds' searches if direct wins. A time limit
+        has to see the whole's search before it knows how long the folds' will be.
+        """
+        engine, starts = self._setup.engine(), self._setup.identity.starts
+        gains = hardware.is_gpu(engine.device) and engine.backend.takes_cohorts
+        if not gains or self._config.time_limit:
+            return [[number] for number in range(len(starts))]
+        return [[n for n, own in enumerate(starts) if own == s] for s in dict.fromkeys(starts)]
 
     def _say_what_to_expect(self) -> None:
         rows, config, engine = len(self._target.test), self._config, self._setup.engine()
@@ -135,31 +165,44 @@ class _SearchRun:
                 "On a CPU this can take hours. --dry-run estimates it; --time-limit bounds it."
             )
 
-    def _equip(self, number: int) -> tuple[Tree, Workers, Journal]:
+    def _equip(self, number: int) -> _Tools:
         tree, tuner = tools_of(self._setup, number)
         journal = self._journal.in_fold(self._target.parts[number].fold)
-        return tree, Workers(self._ranks, self._ledger, tuner), journal
+        return _Tools(tree, Workers(self._ranks, self._ledger, tuner), journal)
 
-    def _run_part(self, number: int, route: Route, budget: int | None) -> _Outcome:
-        tree, workers, journal = self._equip(number)
-        if isinstance(route, tuple):
-            searched = Searched(route, [])
-        else:
-            rules = replace(rules_of(self._config), budget=budget)
-            trials = self._trials(number, tree, workers, len(journal.of(Trial)))
-            searched = run_search(route, trials.try_out, journal, rules)
-        finals = Finals(self._target.parts[number], tree, workers, journal, self._run)
-        if number == 0:  # its model ships
-            finals.keep_node(searched.winner)
-        rates = choose_rates(searched.winner, tree, workers, journal)
-        tested = finals.test(rates)
-        arms: dict[Arm, Curriculum] = {"curriculum": searched.winner, "direct": ()}
-        return _Outcome(
-            searched,
-            tree.describe(searched.winner),
-            {arm: rates[curriculum] for arm, curriculum in arms.items()},
-            {arm: tested[curriculum] for arm, curriculum in arms.items()},
-        )
+    def _search(
+        self, tools: dict[int, _Tools], routes: list[Route], whole: Searched | None
+    ) -> dict[int, Searched]:
+        """Find each part's winner. `whole` is the search on all rows, if that has ended."""
+        if folds := [str(number) for number in tools if number]:
+            log.info(f"Outer fold {', '.join(folds)} of {len(self._target.folds)}:")
+        rules = rules_of(self._config)
+        if whole and whole.stopped:
+            # A fold must not test a longer search than the one whose model ships.
+            rules = replace(rules, budget=len(whole.trials))
+        found, searches = {}, {}
+        for number, (tree, workers, journal) in tools.items():
+            if isinstance(route := routes[number], tuple):
+                found[number] = Searched(route, [])
+            elif whole is None or whole.winner:
+                trials = self._trials(number, tree, workers, len(journal.of(Trial)))
+                searches[number] = Search(route, trials.try_out, journal, rules)
+        if searches:
+            ended = run_searches(list(searches.values()), trials.train_ahead)
+            found |= zip(searches, ended, strict=True)
+        # If direct fine-tuning ships, the folds have only that to test.
+        is_direct = not (whole or found[0]).winner
+        return {n: Searched((), []) if n and is_direct else found[n] for n in tools}
+
+    def _test(self, tools: dict[int, _Tools], searched: dict[int, Searched]) -> dict[int, _Outcome]:
+        finals = {}
+        for number, own in tools.items():
+            rates = choose_rates(searched[number].winner, *own)
+            finals[number] = Finals(self._target.parts[number], *own, self._run, rates)
+        if 0 in finals:  # its model ships
+            finals[0].keep_node(searched[0].winner)
+        train_finals(list(finals.values()))
+        return {number: _Outcome.of(searched[number], finals[number]) for number in finals}
 
     def _trials(self, number: int, tree: Tree, workers: Workers, done: int) -> Trials:
         deadline, numbers, say = None, count(done + 1), log.debug if number else log.info

@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from itertools import chain
 
 import numpy as np
 
 from tacl_peft.console import log
 from tacl_peft.curriculum import Curriculum, spell
 from tacl_peft.data.target import Part
-from tacl_peft.engine.job import Trained, Weights
+from tacl_peft.engine.job import Job, Trained, Weights
 from tacl_peft.errors import TaclError
 from tacl_peft.runs.entries import Final
 from tacl_peft.runs.folder import RunFolder
@@ -17,8 +17,6 @@ from tacl_peft.runs.journal import Journal
 from tacl_peft.store.tensors import is_intact, write_weights
 from tacl_peft.training.tree import Tree
 from tacl_peft.training.workers import Workers
-
-Rates = Mapping[Curriculum, float]
 
 
 @dataclass(frozen=True)
@@ -30,6 +28,7 @@ class Finals:
     workers: Workers
     journal: Journal
     run: RunFolder
+    rates: Mapping[Curriculum, float]  # of the winner, and of direct
 
     def keep_node(self, winner: Curriculum) -> None:
         """Copy the winner's node into the run, which then needs no store."""
@@ -43,52 +42,76 @@ class Finals:
 
         list(self.workers.spread(copy, [winner]))  # a single item goes to the first process
 
-    def test(self, rates: Rates) -> dict[Curriculum, list[Final]]:
-        """Give each curriculum's final for every seed, and train those that the journal lacks."""
-        nodes = {curriculum: self.tree.node(curriculum) for curriculum in rates}
-        fold, ranks = self.part.fold, self.workers.ranks
-        # Seed 0 is the one that ships.
-        seeds = range(self.workers.tuner.settings.final_seeds) if fold is None else [1 + fold]
-        done = {(final.node, final.seed): final for final in self.journal.of(Final)}
-        lost = ranks.from_first(
-            lambda: [n for n in nodes.values() if 0 in seeds and not is_intact(self.run.final(n))]
+    def seeds(self) -> Sequence[int]:
+        """List the finals' seeds. Seed 0 is the one that ships."""
+        fold = self.part.fold
+        return range(self.workers.tuner.settings.final_seeds) if fold is None else [1 + fold]
+
+    def untrained(self) -> list["_Untrained"]:
+        """List the finals that the journal lacks, or whose weights the run has lost."""
+        nodes = {curriculum: self.tree.node(curriculum) for curriculum in self.rates}
+        seeds, done, run = self.seeds(), self._done(), self.run
+        lost = self.workers.ranks.from_first(
+            lambda: [n for n in nodes.values() if 0 in seeds and not is_intact(run.final(n))]
         )
-        todo = [
-            (curriculum, seed)
+        return [
+            _Untrained(self, curriculum, seed)
             for curriculum, node in nodes.items()
             for seed in seeds
             if (node, seed) not in done or (seed == 0 and node in lost)
         ]
-        if todo:
-            log.info(f"Finals: {' and '.join(map(spell, rates))}, {len(todo)} to train.")
-        for results in self.workers.spread(partial(self._train, rates), todo):
-            for final, weights in results:
-                if weights and ranks.is_first:
-                    write_weights(self.run.final(final.node), weights, {})
-                done[final.node, final.seed] = final
-                self.journal.append([final])
-        return {c: [done[node, seed] for seed in seeds] for c, node in nodes.items()}
 
-    def _train(
-        self, rates: Rates, todo: Sequence[tuple[Curriculum, int]]
-    ) -> list[tuple[Final, Weights | None]]:
-        """Give each final's test predictions, and for the first seed its weights."""
-        engine, test, kind = self.workers.tuner.engine, self.part.test, self.part.test.kind
-        curricula, seeds = zip(*todo, strict=True)
-        starts = map(_alive, self.tree.weights(curricula), curricula)
-        jobs = list(map(self.workers.tuner.final_job, starts, (rates[c] for c in curricula), seeds))
-        tuned = list(map(_alive, engine.train(jobs, "Finals"), curricula))
-        # With no test rows, one of the pool's shows whether a final's logits are finite.
-        found = engine.predict(tuned, engine.base.tokenize(test.texts or self.part.pool.texts[:1]))
-        results = []
-        for (curriculum, seed), weights, logits in zip(todo, tuned, found, strict=True):
-            _alive(weights if np.isfinite(logits).all() else None, curriculum)
-            own = logits[: len(test)].astype(float)
-            shares = kind.probabilities(own)
-            confidence = [] if shares is None else shares.max(1).round(4).tolist()
-            final = Final(self.tree.node(curriculum), seed, kind.decide(own).tolist(), confidence)
-            results.append((final, None if seed else weights))
-        return results
+    def results(self, curriculum: Curriculum) -> list[Final]:
+        """Give a curriculum's final for every seed, once they are trained."""
+        return [self._done()[self.tree.node(curriculum), seed] for seed in self.seeds()]
+
+    def _done(self) -> dict[tuple[str | None, int], Final]:
+        return {(final.node, final.seed): final for final in self.journal.of(Final)}
+
+
+@dataclass(frozen=True)
+class _Untrained:
+    finals: Finals
+    curriculum: Curriculum
+    seed: int
+
+    def job(self) -> Job:
+        finals, curriculum = self.finals, self.curriculum
+        start = _alive(finals.tree.weights([curriculum])[0], curriculum)
+        return finals.workers.tuner.final_job(start, finals.rates[curriculum], self.seed)
+
+    def test(self, trained: Trained) -> tuple[Final, Weights | None]:
+        """Give its test predictions, and for the first seed its weights."""
+        part, engine = self.finals.part, self.finals.workers.tuner.engine
+        weights, kind = _alive(trained, self.curriculum), part.test.kind
+        # With no test rows, one of the pool's shows whether the logits are finite.
+        rows = engine.base.tokenize(part.test.texts or part.pool.texts[:1])
+        (logits,) = engine.predict([weights], rows)
+        _alive(weights if np.isfinite(logits).all() else None, self.curriculum)
+        own = logits[: len(part.test)].astype(float)
+        shares = kind.probabilities(own)
+        confidence = [] if shares is None else shares.max(1).round(4).tolist()
+        node = self.finals.tree.node(self.curriculum)
+        final = Final(node, self.seed, kind.decide(own).tolist(), confidence)
+        return final, None if self.seed else weights
+
+
+def train_finals(parts: Sequence[Finals]) -> None:
+    """Train and test what is missing, for parts that have one start and so can share a cohort."""
+    todo, workers = [own for finals in parts for own in finals.untrained()], parts[0].workers
+    if todo:
+        names = dict.fromkeys(spell(own.curriculum) for own in todo)
+        log.info(f"Finals: {', '.join(names)}; {len(todo)} to train.")
+
+    def work(some: Sequence[_Untrained]) -> list[tuple[Final, Weights | None]]:
+        tuned = workers.tuner.engine.train([own.job() for own in some], "Finals")
+        return [own.test(weights) for own, weights in zip(some, tuned, strict=True)]
+
+    results = chain.from_iterable(workers.spread(work, todo))
+    for own, (final, weights) in zip(todo, results, strict=True):
+        if weights and workers.ranks.is_first:
+            write_weights(own.finals.run.final(final.node), weights, {})
+        own.finals.journal.append([final])
 
 
 def _alive(weights: Trained, curriculum: Curriculum) -> Weights:

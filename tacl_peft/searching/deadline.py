@@ -31,7 +31,8 @@ class Deadline:
         pace = _SAFETY * (now - self._began + finals / 4) / (self._foreseen + finals / 4)
         ahead = finals
         for count, trial in enumerate(trials):
-            stages, probing = forecast.stages(trial), forecast.probe(trial, probe)
+            stages = forecast.stages(trial, among=len(trials))
+            probing = forecast.probe(trial, probe, among=len(trials))
             # A later fold probes the same nodes again.
             owed = self._owed + probing * len(self._parts[1:])
             ahead += stages + probing

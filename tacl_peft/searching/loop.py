@@ -32,26 +32,57 @@ class Searched:
     stopped: Stopped | None = None
 
 
-def run_search(strategy: Strategy, try_out: TryOut, journal: Journal, rules: Rules) -> Searched:
-    """Run `strategy` to its end. A trial that the journal holds is told, and not tried again."""
-    known = {(trial.stages, trial.probe): trial for trial in journal.of(Trial)}
-    told: list[Trial] = []
-    stopped: Stopped | None = None
-    while not stopped and (asked := ask(strategy, rules.width)):
-        probe = probe_for(strategy, rules)
+class Search:
+    """One strategy's way to its winner. A trial that the journal holds is not tried again."""
+
+    def __init__(self, strategy: Strategy, try_out: TryOut, journal: Journal, rules: Rules) -> None:
+        self._strategy, self._try_out, self._journal = strategy, try_out, journal
+        self._rules, self._probe = rules, rules.probe
+        self._known = {(trial.stages, trial.probe): trial for trial in journal.of(Trial)}
+        self._asked: list[Curriculum] = []
+        self._told: list[Trial] = []
+        self._stopped: Stopped | None = None
+
+    def ask(self) -> bool:
+        """Get the strategy's next trials, and say whether there are any."""
+        budget, done = self._rules.budget, len(self._told)
+        self._asked = [] if self._stopped else ask(self._strategy, self._rules.width)
+        self._probe = probe_for(self._strategy, self._rules)
         # The budget cuts what was asked, and not the width, so it changes no earlier trial.
-        if rules.budget is not None and len(told) + len(asked) > rules.budget:
-            asked, stopped = asked[: rules.budget - len(told)], "budget"
-        for trials in try_out([c for c in dict.fromkeys(asked) if (c, probe) not in known], probe):
-            journal.append(trials)
-            known |= {(trial.stages, probe): trial for trial in trials}
-        for curriculum in asked:
-            if not (trial := known.get((curriculum, probe))):
-                stopped = "time_limit"
+        if budget is not None and done + len(self._asked) > budget:
+            self._asked, self._stopped = self._asked[: budget - done], "budget"
+        return bool(self._asked)
+
+    def untried(self) -> list[Curriculum]:
+        return [c for c in dict.fromkeys(self._asked) if (c, self._probe) not in self._known]
+
+    def try_and_tell(self) -> None:
+        for trials in self._try_out(self.untried(), self._probe):
+            self._journal.append(trials)
+            self._known |= {(trial.stages, self._probe): trial for trial in trials}
+        for curriculum in self._asked:
+            if not (trial := self._known.get((curriculum, self._probe))):
+                self._stopped = "time_limit"
                 break
-            tell(strategy, curriculum, _reward(trial, rules.constant_may_win), trial.noise)
-            told.append(trial)
-    return Searched(tuple(strategy.best()), told, stopped)
+            reward = _reward(trial, self._rules.constant_may_win)
+            tell(self._strategy, curriculum, reward, trial.noise)
+            self._told.append(trial)
+
+    def outcome(self) -> Searched:
+        return Searched(tuple(self._strategy.best()), self._told, self._stopped)
+
+
+def run_searches(
+    searches: Sequence[Search], train_ahead: Callable[[list[Curriculum]], None]
+) -> list[Searched]:
+    """Run searches to their ends, in step, so that their new nodes can train together."""
+    going = searches
+    while going := [search for search in going if search.ask()]:
+        if len(going) > 1:
+            train_ahead([curriculum for search in going for curriculum in search.untried()])
+        for search in going:
+            search.try_and_tell()
+    return [search.outcome() for search in searches]
 
 
 def ask(strategy: Strategy, width: int) -> list[Curriculum]:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from random import Random
 
 from tacl_peft.curriculum import Curriculum
@@ -14,28 +15,37 @@ from tacl_peft.searching.strategies.graph import Strategy
 _MOST_TRIALS = 10_000  # a user's own strategy may never stop
 
 
-def rehearse(strategy: Strategy, rules: Rules) -> list[tuple[Curriculum, str]]:
-    """List the trials, each with its probe, under rewards by which going deeper always gains."""
+@dataclass(frozen=True)
+class Rehearsed:
+    curriculum: Curriculum
+    probe: str
+    among: int = field(compare=False)  # the trials that were asked for with it
+
+
+def rehearse(strategy: Strategy, rules: Rules) -> list[Rehearsed]:
+    """List the trials, under rewards by which going deeper always gains."""
     random, most = Random(0), rules.budget or _MOST_TRIALS
-    trials: list[tuple[Curriculum, str]] = []
+    trials: list[Rehearsed] = []
     while len(trials) < most and (asked := ask(strategy, rules.width)):
         for trial in asked[: most - len(trials)]:
             tell(strategy, trial, len(trial) + random.random(), noise=0.0)
-            trials.append((trial, probe_for(strategy, rules)))
+            trials.append(Rehearsed(trial, probe_for(strategy, rules), len(asked)))
     return list(dict.fromkeys(trials))
 
 
 def plan_steps(
-    trials: Sequence[tuple[Curriculum, str]], winner: Curriculum, target: Target, forecast: Forecast
+    trials: Sequence[Rehearsed], winner: Curriculum, target: Target, forecast: Forecast
 ) -> tuple[list[Step], float]:
     """Give the steps of a run, and the seconds of all its finals."""
-    groups: dict[tuple[int, str], list[Curriculum]] = defaultdict(list)
-    for trial, probe in trials:
-        groups[max(1, len(trial)), probe].append(trial)
+    groups: dict[tuple[int, str], list[Rehearsed]] = defaultdict(list)
+    for trial in trials:
+        groups[max(1, len(trial.curriculum)), trial.probe].append(trial)
     steps, probing = [], 0.0
     for (depth, probe), group in sorted(groups.items(), key=lambda item: item[0][0]):
-        counted, own = len(forecast.counted), sum(forecast.probe(c, probe) for c in group)
-        seconds, probing = own + sum(map(forecast.stages, group)), probing + own
+        counted = len(forecast.counted)
+        own = sum(forecast.probe(trial.curriculum, probe, trial.among) for trial in group)
+        seconds = own + sum(forecast.stages(trial.curriculum, trial.among) for trial in group)
+        probing += own
         name = f"depth {depth}, probe {probe}"
         steps.append(Step(name, len(group), len(forecast.counted) - counted, seconds))
     counted = len(forecast.counted)

@@ -36,12 +36,19 @@ class Trials:
             for trial in trials:
                 self.announce(trial)
 
+    def train_ahead(self, curricula: Sequence[Curriculum]) -> None:
+        """Store those of the nodes that are the same for every part of the target."""
+        stages = self.tree.stages
+        self._store([c for c in dict.fromkeys(curricula) if is_stored(c) and stages.is_public(c)])
+
     def _train_shared_prefixes(self, curricula: Sequence[Curriculum]) -> None:
         """Store the nodes that several processes will need, so that only one trains each."""
         for depth in range(1, max(map(len, curricula), default=0)):
             uses = Counter(c[:depth] for c in curricula if len(c) >= depth)
-            shared = [prefix for prefix in uses if uses[prefix] > 1 and is_stored(prefix)]
-            list(self.workers.spread(lambda own: [None for _ in self.tree.weights(own)], shared))
+            self._store([prefix for prefix in uses if uses[prefix] > 1 and is_stored(prefix)])
+
+    def _store(self, curricula: Sequence[Curriculum]) -> None:
+        list(self.workers.spread(lambda own: [None for _ in self.tree.weights(own)], curricula))
 
     def _probe(self, probe: str, curricula: Sequence[Curriculum]) -> list[Trial]:
         nodes = Nodes(curricula, self.tree, self.workers.tuner)

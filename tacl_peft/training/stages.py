@@ -71,6 +71,10 @@ class Stages:
     def holds_labels(self, curriculum: Curriculum) -> bool:
         return any(self._target in stage.tasks for stage in curriculum)
 
+    def is_public(self, curriculum: Curriculum) -> bool:
+        """Say whether a curriculum trains on sources alone, and on none of the target's rows."""
+        return all(task in self._sources.by_name for stage in curriculum for task in stage.tasks)
+
     def full_steps(self, tasks: tuple[str, ...]) -> int:
         """Count the steps of one pass, unless `stage.steps` says otherwise."""
         return self._steps(Stage(tasks), self._windows((Stage(tasks),)))

@@ -30,13 +30,13 @@ def entries(folder, event):
 def test_a_small_target_is_tested_once_on_every_row_and_ships_from_all(
     run, inputs, tmp_path, monkeypatch, caplog
 ):
-    parts, test = {}, Finals.test
+    parts, untrained = {}, Finals.untrained
 
-    def watched(finals, rates):
+    def watched(finals):
         parts[finals.part.fold] = finals.part
-        return test(finals, rates)
+        return untrained(finals)
 
-    monkeypatch.setattr(Finals, "test", watched)
+    monkeypatch.setattr(Finals, "untrained", watched)
     result = run(folds=None, probe=longer_is_better, depth=1)
     found = json.loads((tmp_path / "run/predictions.json").read_text())
     everything = sorted(pd.read_csv(inputs.target).text)

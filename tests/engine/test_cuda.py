@@ -6,9 +6,10 @@ import torch
 import transformers
 
 from tacl_peft.engine.base import make_base
-from tacl_peft.engine.hardware import native_precision
+from tacl_peft.engine.hardware import chosen_kernels, native_precision
 from tacl_peft.engine.job import Lora, Recipe
 from tacl_peft.engine.loop import Engine
+from tacl_peft.store.tensors import checksum
 from tests import tiny
 from tests.engine.operators import cohort_of
 
@@ -17,8 +18,9 @@ CUDA = torch.device("cuda")
 
 
 @pytest.fixture(autouse=True)
-def _no_cap_left_behind():
+def _nothing_left_behind():
     yield
+    torch.cuda.set_sync_debug_mode("default")
     torch.cuda.set_per_process_memory_fraction(1.0)
     torch.cuda.empty_cache()
 
@@ -42,12 +44,11 @@ def test_a_card_gives_the_result_of_the_cpu(name, backend, precision, tolerance)
 @pytest.mark.parametrize("name", tiny.PACKED)
 def test_a_step_never_waits_for_the_card(name, precision):
     cohort = cohort_of(tiny.engine(name, CUDA, precision=precision), [tiny.job(), tiny.job(seed=1)])
-    cohort.step(0)
-    torch.cuda.set_sync_debug_mode("error")
-    try:
-        cohort.step(1)
-    finally:
-        torch.cuda.set_sync_debug_mode("default")
+    with chosen_kernels(CUDA):
+        cohort.step(0)  # records its shape
+        torch.cuda.set_sync_debug_mode("error")
+        cohort.step(0)
+    torch.cuda.set_sync_debug_mode("default")
     assert cohort.optimizer.diverged() == [False, False]
 
 
@@ -59,10 +60,40 @@ def test_one_that_diverges_fails_alone():
     tiny.assert_same(good, next(engine.train([tiny.job()])), 1e-3)
 
 
-def test_full_mode_repeats_its_dropout():
-    engine = tiny.engine(device=CUDA, lora=None)
-    first, again = logits_after(engine, [tiny.job(rate=1e-4), tiny.job(rate=1e-4)])
-    np.testing.assert_allclose(first, again, atol=1e-3)
+@pytest.mark.parametrize("pooling", ["first", "mean"])
+@pytest.mark.parametrize("name", ["bert", "modernbert-cls"])
+def test_a_replayed_pass_gives_what_running_it_does(name, pooling):
+    """The shapes grow, shrink and come back, and long rows make the lines wider."""
+    found = []
+    for replays in True, False:
+        engine = tiny.engine(name, CUDA, pooling=pooling, positions=300)
+        engine.backend.graphs = engine.backend.graphs if replays else None
+        sizes = (1, 10), (3, 40), (1, 200), (5, 60), (1, 10)
+        cohorts = [[tiny.job(2 + m, seed=m, longest=top) for m in range(n)] for n, top in sizes]
+        found.append([weights for jobs in cohorts for weights in engine.train(jobs)])
+    for replayed, run in zip(*found, strict=True):
+        tiny.assert_same(replayed, run, 1e-5)
+
+
+@pytest.mark.parametrize("lora", [tiny.LORA, None])
+@pytest.mark.parametrize("name", tiny.CONFIGS)
+def test_two_runs_give_the_same_bits(name, lora):
+    jobs = [tiny.job(seed=seed, rate=1e-4, longest=290) for seed in range(2)]
+    options = {"lora": lora, "precision": native_precision(CUDA), "positions": 300}
+    first, again = (list(tiny.engine(name, CUDA, **options).train(jobs)) for _ in range(2))
+    assert list(map(checksum, first)) == list(map(checksum, again))
+    assert not torch.are_deterministic_algorithms_enabled()
+
+
+def test_encoding_waits_for_the_card_as_often_for_many_rows_as_for_few():
+    engine, waits = tiny.engine(device=CUDA), []
+    for rows in 10, 10, 1000:  # the first call also sets libraries up
+        torch.cuda.set_sync_debug_mode("warn")
+        with pytest.warns(UserWarning, match="synchronizing") as caught:
+            engine.features([{}, {}], tiny.examples(rows))
+        torch.cuda.set_sync_debug_mode("default")
+        waits.append(len(caught))
+    assert waits[1] == waits[2] == 2  # for the adapters to arrive, and for the vectors
 
 
 @pytest.mark.parametrize("trust_the_estimate", [True, False])

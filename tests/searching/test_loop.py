@@ -3,7 +3,7 @@
 from tacl_peft import Graph, Stage
 from tacl_peft.runs.entries import Trial
 from tacl_peft.runs.journal import Journal
-from tacl_peft.searching.loop import Rules, run_search
+from tacl_peft.searching.loop import Rules, Search, run_searches
 from tacl_peft.searching.strategies.greedy import Greedy
 
 REWARDS = {"": 0.5, "a": 0.4, "b": 0.7, "ba": 0.8, "bb": 0.6}
@@ -19,7 +19,8 @@ def search(journal, budget=None, time_for=99):
             yield [Trial(curriculum, None, probe, REWARDS[tried[-1]], 0.0, False)]
 
     strategy = Greedy(Graph((Stage(("a",)), Stage(("b",))), depth=2))
-    found = run_search(strategy, try_out, journal, Rules(8, budget, "score", "ridge", False))
+    rules = Rules(8, budget, "score", "ridge", False)
+    (found,) = run_searches([Search(strategy, try_out, journal, rules)], train_ahead=None)
     return "".join(stage.name for stage in found.winner), found.stopped, tried
 
 

@@ -1,5 +1,6 @@
 """The strategy, the probes and the graph that a config names."""
 
+import sys
 from collections.abc import Callable, Sequence
 
 from tacl_peft.config import ROOT, Config
@@ -42,6 +43,8 @@ def choose_probes(config: Config, own: NodeProbe | None) -> dict[str, NodeProbe]
 
 def rules_of(config: Config) -> Rules:
     width = 1 if config.as_published else config.width
+    if config.strategy == "halving" and not config.time_limit:
+        width = sys.maxsize  # a whole rung, whose trials do not depend on each other
     return Rules(
         width, config.budget, config.probe_name(), config.probe.screen, config.as_published
     )
