@@ -26,7 +26,7 @@ class Encoders(Protocol):
         """
 
     def states(self, batches: Batches, training: bool) -> Tensor:
-        """Give the last layer's output, [batches * most rows, places, width], with filler."""
+        """Give the last layer's output, [batches * most rows, longest, width], with filler."""
 
     def weights(self, member: int) -> dict[str, Tensor]:
         """Copy a member's weights to the CPU."""
@@ -42,7 +42,10 @@ class Backend(Protocol):
     def load(
         self, weights: Sequence[Weights], pooling: Pooling, recompute: bool = False
     ) -> Encoders:
-        """Adapt the base for each member. `recompute` saves memory if a batch cannot be split."""
+        """Adapt the base for each member. Empty weights leave it as it is, and cannot train.
+
+        `recompute` saves memory if a batch cannot be split.
+        """
 
     def release(self) -> None:
         """Free the device's memory that earlier passes have kept."""

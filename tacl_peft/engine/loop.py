@@ -14,9 +14,10 @@ from torch import Tensor, nn
 
 from tacl_peft.console import progress
 from tacl_peft.engine import hardware
-from tacl_peft.engine.backend import NO_VECTORS, Backend, Encoders
+from tacl_peft.engine.backend import Backend, Encoders
 from tacl_peft.engine.base import Base
 from tacl_peft.engine.cohort import Cohort
+from tacl_peft.engine.encoding import encode, longest_first
 from tacl_peft.engine.epoch import EpochCohort
 from tacl_peft.engine.examples import Examples
 from tacl_peft.engine.heads.forward import head_of, logits
@@ -33,7 +34,6 @@ from tacl_peft.errors import InputError
 
 T = TypeVar("T")
 
-_CPU_ROWS, _GPU_ROWS = 32, 128  # of each member, in a pass that only encodes
 _MOST_JOBS = 64  # that a caller is told to hand over, and so to hold the weights of
 
 
@@ -84,15 +84,14 @@ class Engine:
         Weights with a task's vectors come alone.
         """
         vectors = {k: t.to(self.device) for own in weights for k, t in vectors_of(own).items()}
+        tokens = self.memory.tokens_to_encode(int(examples.lengths.max()))
 
         def work(members: list[int], rows: int) -> list[Tensor]:
-            starts = [weights[m] or self.backend.root(0) for m in members]
-            encoders = self.backend.load(starts, self.recipe.pooling)
-            found = _features(encoders, [examples] * len(members), rows, vectors)
+            encoders = self.backend.load([weights[m] for m in members], self.recipe.pooling)
+            found = encode(encoders, [examples] * len(members), tokens, rows, vectors)
             return list(torch.stack(found).cpu())
 
-        most_rows = _GPU_ROWS if hardware.is_gpu(self.device) else _CPU_ROWS
-        load = self._load(examples, _longest_first(examples, most_rows)[:1])
+        load = self._load(examples, longest_first(examples, tokens))
         return list(self._in_cohorts(work, [load] * len(weights), training=False))
 
     def predict(self, weights: Sequence[Weights], examples: Examples) -> list[np.ndarray]:
@@ -154,10 +153,10 @@ class Engine:
         """Make a cohort, yield it with the most rows for one pass, and account for its work."""
         started, full = time.perf_counter(), self.recipe.lora is None
         # A split batch would draw other dropout masks, so full mode recomputes activations instead.
-        recompute = full and rows < max(len(batch) for batch in jobs[0].batches)
+        is_split = rows < max(len(batch) for batch in jobs[0].batches)
         starts = [job.start or self.backend.root(job.seed) for job in jobs]
-        encoders = self.backend.load(starts, self.recipe.pooling, recompute)
-        cohort = self._assemble(encoders, jobs, rows)
+        encoders = self.backend.load(starts, self.recipe.pooling, full and is_split)
+        cohort = self._assemble(encoders, jobs, rows if is_split else None)
         others = [] if self.device.type == "cpu" else [self.device]
         try:
             with torch.random.fork_rng(others, enabled=full, device_type=self.device.type):
@@ -169,8 +168,9 @@ class Engine:
         self.train_seconds += seconds
         self.seconds_per_token = seconds / tokens
 
-    def _assemble(self, encoders: Encoders, jobs: list[Job], rows: int) -> Cohort:
-        features = partial(_features, encoders, rows=rows)
+    def _assemble(self, encoders: Encoders, jobs: list[Job], rows: int | None) -> Cohort:
+        tokens = self.memory.tokens_to_encode(max(int(job.examples.lengths.max()) for job in jobs))
+        features = partial(encode, encoders, tokens=tokens, rows=rows)
         given = Resources(self.base, self.recipe, self.device, features, self.load_word_head)
         objective = OBJECTIVES[jobs[0].objective](jobs, given)
         if jobs[0].epoch:
@@ -189,27 +189,3 @@ def _make_backend(name: str, base: Base, recipe: Recipe, device: torch.device) -
             "Try --set backend=auto."
         )
     return Stock(base, recipe, device)
-
-
-def _longest_first(examples: Examples, rows: int) -> list[np.ndarray]:
-    """Batch rows that are alike in length, which need little padding."""
-    order = np.argsort(-examples.lengths, kind="stable")
-    return np.split(order, range(rows, len(order), rows))
-
-
-@torch.no_grad()
-def _features(
-    encoders: Encoders, examples: list[Examples], rows: int, vectors: Weights = NO_VECTORS
-) -> list[Tensor]:
-    """Encode each member's rows. The vectors stay on the device, so nothing waits for it."""
-    plans = [_longest_first(own, rows) for own in examples]
-    found: list[list[Tensor]] = [[] for _ in examples]
-    for index in progress(range(max(map(len, plans))), "Encoding", "batch"):
-        batches = {m: examples[m].take(p[index]) for m, p in enumerate(plans) if index < len(p)}
-        by_row = {name: vector.expand(len(batches[0]), -1) for name, vector in vectors.items()}
-        pooled = encoders.features(batches, training=False, vectors=by_row)
-        for (member, batch), own in zip(batches.items(), pooled, strict=True):
-            found[member].append(own[: len(batch)].clone())  # a view would keep all the states
-    orders = [np.argsort(np.concatenate(plan)) for plan in plans]
-    places = hardware.upload(orders, torch.long, found[0][0].device)
-    return [torch.cat(parts).index_select(0, own) for parts, own in zip(found, places, strict=True)]

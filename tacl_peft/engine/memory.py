@@ -66,11 +66,18 @@ class Memory:
 
     def needed(self, loads: Sequence[Load], training: bool) -> int:
         """Estimate from above the bytes for one pass with all these members."""
-        longest = max(load.longest for load in loads)
+        per_token = self._token_bytes(max(load.longest for load in loads), training)
+        return sum(self._weights + per_token * load.tokens for load in loads)
+
+    def _token_bytes(self, longest: int, training: bool) -> int:
         # What a layer keeps of a token for the backward pass. Two layers' worth is in use besides.
-        per_token = self._number * (12 * self._width + 2 * self._widest + 2 * self._heads * longest)
-        layers = (self._layers if training else 0) + 2
-        return sum(self._weights + layers * per_token * load.tokens for load in loads)
+        in_a_layer = 12 * self._width + 2 * self._widest + 2 * self._heads * longest
+        return self._number * in_a_layer * ((self._layers if training else 0) + 2)
+
+    def tokens_to_encode(self, longest: int) -> int:
+        """Count the tokens of a pass that only encodes. Training may hold most of the room."""
+        fitting = self.room // 4 // self._token_bytes(longest, training=False)
+        return max(longest, min(self._busy_tokens(), fitting))
 
     def plan(self, loads: Sequence[Load], most: int | None, training: bool) -> list[list[int]]:
         """Group members, in order, into cohorts that fit. With no `most`, also as speed has it."""
@@ -78,18 +85,19 @@ class Memory:
         for member, load in enumerate(loads):
             last = [loads[other] for other in cohorts[-1]] if cohorts else []
             joined = [*last, load]
-            gains = len(last) < most if most else self._is_faster_together(joined)
+            tokens = sum(own.tokens for own in joined)
+            gains = len(last) < most if most else tokens <= self._busy_tokens()
             if last and gains and self.needed(joined, training) <= self.room:
                 cohorts[-1].append(member)
             else:
                 cohorts.append([member])
         return cohorts
 
-    def _is_faster_together(self, loads: Sequence[Load]) -> bool:
-        numbers = self._width * sum(load.tokens for load in loads)
+    def _busy_tokens(self) -> int:
+        """Count the tokens in a pass past which the device works no faster."""
         if hardware.is_gpu(self._device):
-            return numbers <= _GPU_NUMBERS
-        return numbers <= _CPU_NUMBERS * torch.get_num_threads()
+            return _GPU_NUMBERS // self._width
+        return _CPU_NUMBERS * torch.get_num_threads() // self._width
 
     def rows_that_fit(self, load: Load, training: bool) -> int:
         """Count how many of a lone member's rows go into one pass."""

@@ -44,7 +44,7 @@ class Stock:
 
     def load(self, weights: Sequence[Weights], pooling: Pooling, recompute: bool = False) -> Self:
         (only,), self._pooling = weights, pooling
-        adapters.assign(self._named, only)
+        adapters.assign(self._named, only or self.root(0))
         model = self._base.model
         if recompute != self.recomputes and model.supports_gradient_checkpointing:
             # transformers renamed this within the versions that we admit.

@@ -47,8 +47,9 @@ class Packed:
     def encode(
         self, adapters: Tensor, layout: Layout, vectors: Weights = NO_VECTORS, firsts: bool = False
     ) -> Tensor:
-        """Map adapters by block to the last layer's states: all, or each row's first."""
-        return Forward(self.model, self.named(adapters), layout, vectors).states(firsts)
+        """Map adapters by block, if any, to the last layer's states: all, or each row's first."""
+        named = self.named(adapters) if adapters.numel() else {}
+        return Forward(self.model, named, layout, vectors).states(firsts)
 
     def named(self, flat: Tensor) -> dict[str, Tensor]:
         parts = flat.split([shape.numel() for shape in self.shapes.values()], dim=-1)
@@ -63,11 +64,12 @@ class PackedEncoders:
 
     def __init__(self, backend: Packed, weights: Sequence[Weights], pooling: Pooling) -> None:
         self._backend, self._pooling = backend, pooling
-        lines = [
-            torch.cat([own[name].flatten() for name in backend.shapes])
-            for own in map(_rank_first, weights)
-        ]
-        self._flat = torch.stack(lines).to(backend.device).requires_grad_()
+        flat = torch.empty(len(weights), 0)  # the base alone needs no products with zeros
+        if any(weights):
+            members = [_rank_first(own or backend.root(0)) for own in weights]
+            parts = [own[name].flatten() for own in members for name in backend.shapes]
+            flat = torch.cat(parts).view(len(weights), -1)
+        self._flat = flat.to(backend.device).requires_grad_()
         self.parameters = [self._flat]
 
     def features(self, batches: Batches, training: bool, vectors: Weights = NO_VECTORS) -> Tensor:

@@ -6,6 +6,7 @@ are the lines, which come in few shapes. No block or line mixes members, and fil
 member's own token, so one member's NaN reaches no other.
 """
 
+from bisect import bisect_left, insort
 from dataclasses import dataclass
 from typing import Self
 
@@ -30,7 +31,7 @@ class Layout:
     segments: Tensor  # [tokens]
     positions: Tensor  # [tokens]
     line_rows: Tensor  # [lines, width]: equal within a row, and -1 for filler
-    row_tokens: Tensor  # [batches * most rows, width]
+    row_tokens: Tensor  # [batches * most rows, longest]
     row_lengths: Tensor  # [batches * most rows]
     # The ways to the lines and back. There are none where the blocks are the lines.
     line_tokens: Tensor | None = None  # [lines, width]
@@ -64,7 +65,7 @@ class Layout:
         line_rows[slots] = np.repeat(positions_in_rows(sizes), rows.lengths)
         numbers = np.arange(sizes.max())  # a short batch repeats its first row
         filled = (_starts(sizes)[:, None] + np.where(numbers < sizes[:, None], numbers, 0)).ravel()
-        within = np.minimum(np.arange(width), rows.lengths[filled, None] - 1)
+        within = np.minimum(np.arange(rows.lengths.max()), rows.lengths[filled, None] - 1)
         arrays = {
             "owners": np.repeat(list(batches), blocks),
             "first_blocks": _starts(blocks),
@@ -99,7 +100,7 @@ class Layout:
         return flat if self.slots is None else flat.index_select(0, self.slots)
 
     def to_rows(self, x: Tensor) -> Tensor:
-        """Map [tokens, ...] to [batches * most rows, width, ...]."""
+        """Map [tokens, ...] to [batches * most rows, longest, ...]."""
         return x.index_select(0, self.row_tokens.flatten()).unflatten(0, self.row_tokens.shape)
 
     @property
@@ -140,13 +141,12 @@ def _block_size(counts: np.ndarray) -> int:
 
 
 def _share_lines(lengths: np.ndarray, width: int) -> tuple[np.ndarray, int]:
-    """Fit rows into lines, the longest first. Give each row's first slot, and the line count."""
-    used: list[int] = []
+    """Put rows, the longest first, where they fit best. Give their first slots, and the lines."""
+    gaps: list[tuple[int, int]] = []  # of each line, by size: the size, and the first slot
     slots = np.zeros(len(lengths), int)
     for row, length in sorted(enumerate(lengths.tolist()), key=lambda pair: -pair[1]):
-        line = next((i for i, taken in enumerate(used) if taken + length <= width), len(used))
-        if line == len(used):
-            used.append(0)
-        slots[row] = line * width + used[line]
-        used[line] += length
-    return slots, len(used)
+        best = bisect_left(gaps, (length, 0))
+        size, slot = gaps.pop(best) if best < len(gaps) else (width, len(gaps) * width)
+        insort(gaps, (size - length, slot + length))
+        slots[row] = slot
+    return slots, len(gaps)
