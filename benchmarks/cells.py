@@ -22,7 +22,8 @@ BERT, MINILM = "google-bert/bert-base-uncased", "sentence-transformers/all-MiniL
 def save(path, found):
     """With what made it. A folder's name is kept, and not its place."""
     words = [Path(word).name if Path(word).is_absolute() else word for word in sys.argv]
-    made = {"hardware": processor(torch.device("cpu")), "command": shlex.join(["python", *words])}
+    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    made = {"hardware": processor(device), "command": shlex.join(["python", *words])}
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(json.dumps({"format": 1, **made, **found}) + "\n")
 

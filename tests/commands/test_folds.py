@@ -11,6 +11,8 @@ from sklearn.metrics import f1_score
 import tacl_peft
 from tacl_peft import config
 from tacl_peft.commands.setup import wiring
+from tacl_peft.engine import hardware
+from tacl_peft.engine.loop import Engine
 from tacl_peft.evaluation.finals import Finals
 from tacl_peft.training import bases
 from tests import tiny
@@ -54,6 +56,30 @@ def test_a_small_target_is_tested_once_on_every_row_and_ships_from_all(
     tacl_peft.export(tmp_path / "run", tmp_path / "model")
     assert "those of the procedure" in (tmp_path / "model/README.md").read_text()
     assert run(folds=None, probe=longer_is_better, depth=1) == result
+
+
+@pytest.mark.parametrize("sign", [1, -1])  # with -1, direct wins
+def test_on_a_gpu_the_folds_train_together_and_end_as_one_by_one(run, tmp_path, monkeypatch, sign):
+    def probe(candidates):
+        """Each part prefers another source, so that their second stages differ."""
+        favourite = "abc"[int(candidates.labels[:5].sum()) % 3]
+        return [sign * sum(1 + (s.name == favourite) for s in c) for c in candidates.curricula]
+
+    def watched(engine, jobs, rows, description):
+        cohorts.setdefault(description, []).append(len(jobs))
+        return train(engine, jobs, rows, description)
+
+    cohorts, train = {}, Engine._train
+    expected = run("apart", folds=3, probe=probe, store=tmp_path / "other")
+    monkeypatch.setattr(hardware, "is_gpu", lambda device: True)
+    monkeypatch.setattr(Engine, "_train", watched)
+    found = run(folds=3, probe=probe)
+    assert replace(found, cost=None) == replace(expected, cost=None)
+    firsts = {own.curriculum[0] for own in (found, *found.folds) if own.curriculum}
+    if sign == 1:
+        assert len(firsts) > 1 and cohorts == {"Stages": [3, 3 * len(firsts)], "Finals": [8]}
+    else:
+        assert not firsts and cohorts["Finals"] == [4]
 
 
 def test_a_limit_is_on_all_the_rows_and_test_rows_on_the_folds_sum(run, inputs):

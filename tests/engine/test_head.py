@@ -42,6 +42,19 @@ def test_a_classifier_starts_from_logistic_regression(pooled, class_weights):
     )
 
 
+def test_heads_that_are_fitted_together_are_those_fitted_alone(pooled):
+    def sample(vectors, outputs):
+        rows = len(vectors)
+        heads = [Head(tiny.kind(outputs), rows)]
+        return initial.Sample(vectors, np.arange(rows) % max(2, outputs), np.ones(rows), heads)
+
+    good = [sample(pooled, 3), sample(pooled[:40], 3), sample(pooled, 7), sample(pooled, 1)]
+    bad, *found = initial.fitted_heads(ANATOMY, HeadFit(), [sample(pooled * torch.nan, 3), *good])
+    assert bad["head.bias"].isnan().all()
+    for own, together in zip(good, found, strict=True):
+        tiny.assert_same(together, initial.fitted_heads(ANATOMY, HeadFit(), [own])[0], 1e-5)
+
+
 def test_a_regressor_starts_from_ridge(pooled):
     labels = pooled[:, 0].numpy().astype(float)
     expected = Ridge(100).fit(standard(pooled), labels).predict(standard(pooled))

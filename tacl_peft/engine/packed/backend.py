@@ -30,7 +30,7 @@ class Packed:
             parameter.data = parameter.data.to(self.dtype)
         base.model.to(device)
         width = base.model.config.hidden_size
-        self.graphs = Graphs(self.encode, width, device) if device.type == "cuda" else None
+        self.graphs = Graphs(width, device) if device.type == "cuda" else None
 
     def root(self, seed: int) -> Weights:
         return new_adapter(self._linears, self.lora.rank, seed)
@@ -88,9 +88,10 @@ class PackedEncoders:
         return layout.to_rows(self._states(layout, training, NO_VECTORS))
 
     def _states(self, layout: Layout, training: bool, vectors: Weights) -> Tensor:
-        if self._backend.graphs and training and not vectors:
-            return self._backend.graphs(self._by_block(layout), layout)
-        return self._backend.encode(self._by_block(layout), layout, vectors)
+        backend, adapters = self._backend, self._by_block(layout)
+        if backend.graphs and training and not vectors:
+            return backend.graphs.replay(backend.encode, adapters, layout)
+        return backend.encode(adapters, layout, vectors)
 
     def _by_block(self, layout: Layout) -> Tensor:
         # A and B each take the root of LoRA's scale, so that no layer has to apply it.

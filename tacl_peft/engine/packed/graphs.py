@@ -3,7 +3,9 @@
 Without them the card waits while Python starts each of a pass's thousand kernels.
 """
 
-from collections.abc import Callable
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -46,10 +48,10 @@ class _Replay(torch.autograd.Function):
 
 
 class Graphs:
-    """Replays `encode`. All shapes share their memory, so a pass must end before the next."""
+    """Replays one function. All shapes share their memory, so a pass must end before the next."""
 
-    def __init__(self, encode: Encode, width: int, device: torch.device) -> None:
-        self._encode, self._width, self._device = encode, width, device
+    def __init__(self, width: int, device: torch.device) -> None:
+        self._width, self._device = width, device
         self._stream, self._is_warm = torch.cuda.Stream(device), False
         self.clear()
 
@@ -59,12 +61,12 @@ class Graphs:
         self._adapters = self._states = torch.empty(0)
         self._pool = torch.cuda.graph_pool_handle()
 
-    def __call__(self, adapters: Tensor, layout: Layout) -> Tensor:
+    def replay(self, encode: Encode, adapters: Tensor, layout: Layout) -> Tensor:
         shape = layout.line_rows.shape
         if shape not in self._recordings:
             with torch.cuda.device(self._device):
                 self._make_room(adapters, len(layout.ids))
-                self._recordings[shape] = self._record(layout)
+                self._recordings[shape] = self._record(encode, layout)
         return _Replay.apply(adapters, layout, self._recordings[shape])
 
     def _make_room(self, adapters: Tensor, tokens: int) -> None:
@@ -77,18 +79,29 @@ class Graphs:
                 adapters.new_zeros(tokens, self._width),
             )
 
-    def _record(self, layout: Layout) -> _Recording:
+    def _record(self, encode: Encode, layout: Layout) -> _Recording:
         adapters, states = self._adapters[: len(layout.owners)], self._states[: len(layout.ids)]
         leaf = adapters.detach().requires_grad_()
         if not self._is_warm:  # cuBLAS sets itself up on first use, which cannot be recorded
             torch.cuda.synchronize()
             with torch.cuda.stream(self._stream):
-                torch.autograd.grad(self._encode(leaf, layout), leaf, states)
+                torch.autograd.grad(encode(leaf, layout), leaf, states)
             self._is_warm = True
         forward, backward = torch.cuda.CUDAGraph(), torch.cuda.CUDAGraph()
-        with torch.cuda.graph(forward, self._pool, self._stream, "thread_local"):
-            found = self._encode(leaf, layout)
+        with self._recording(forward):
+            found = encode(leaf, layout)
             states.copy_(found.detach())
-        with torch.cuda.graph(backward, self._pool, self._stream, "thread_local"):
+        with self._recording(backward):
             adapters.copy_(torch.autograd.grad(found, leaf, states)[0])
         return _Recording(layout, adapters, states, forward, backward)
+
+    @contextmanager
+    def _recording(self, graph: torch.cuda.CUDAGraph) -> Iterator[None]:
+        collects = gc.isenabled()
+        gc.disable()  # to free an old engine's graphs now would spoil this one
+        try:
+            with torch.cuda.graph(graph, self._pool, self._stream, "thread_local"):
+                yield
+        finally:
+            if collects:
+                gc.enable()
