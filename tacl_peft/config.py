@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -129,6 +130,7 @@ class HalvingConfig(Section):
     finalists: Count = 3
     beam: Count = 2
     spared: CommaList = ("mnli",)
+    paired: bool = True
 
 
 class MctsConfig(Section):
@@ -178,6 +180,7 @@ class Config(Section):
     tasks: Annotated[tuple[TaskConfig, ...], BeforeValidator(_listed)] = ()
     default_group: Annotated[CommaList, Field(min_length=1)] = DEFAULT_SOURCES
     unlabelled: TaskConfig | None = None
+    describe: Path | dict[str, str] | None = None
     local: dict[str, str] | str | None = None
     edges: tuple[tuple[str, str], ...] | None = None
     curriculum: CommaList = ()
@@ -209,7 +212,8 @@ class Config(Section):
     batch_size: Count = 16
     max_length: Annotated[int, Field(ge=8)] = 128
     pooling: Literal["auto", "first", "mean"] = "auto"
-    class_weights: Literal["none", "balanced"] | dict[str, Positive] = "none"
+    class_weights: Literal["auto", "none", "balanced"] | dict[str, Positive] = "auto"
+    name_weight: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 0.5
     folds: Count | None = None  # else 4 for a small target with no test rows
     test_rows: Count | None = None
 
@@ -231,8 +235,17 @@ class Config(Section):
     def _labels_as_text(cls, value: object) -> object:
         if isinstance(value, dict):
             return {str(label): weight for label, weight in value.items()}
-        if value not in ("none", "balanced"):
-            raise ValueError("expected none, balanced, or weights by label such as {bug: 3}")
+        if value not in ("auto", "none", "balanced"):
+            raise ValueError("expected auto, none, balanced, or weights by label such as {bug: 3}")
+        return value
+
+    @field_validator("describe", mode="before")
+    @classmethod
+    def _descriptions_as_text(cls, value: object) -> object:
+        if isinstance(value, Mapping):
+            return {str(label): "" if text is None else str(text) for label, text in value.items()}
+        if not isinstance(value, str | os.PathLike | None):
+            raise ValueError("expected a file, or sentences by label such as {bug: It is broken.}")
         return value
 
     @field_validator("edges", mode="before")

@@ -7,6 +7,7 @@ any mode:
   default_group:
     [mnli, snli, qnli, rte, boolq, paws, cola, sst2, cr, subj, trec, scicite, banking77, clinc]
   unlabelled: null
+  describe: null
   local: null
   edges: null
   curriculum: []
@@ -20,7 +21,9 @@ any mode:
   width: 8
   budget: null
   time_limit: null
-  halving: {rows: [1024, 4096, 16384], keep: 0.3333333333333333, finalists: 3, beam: 2, spared: [mnli]}
+  halving:
+    {rows: [1024, 4096, 16384], keep: 0.3333333333333333, finalists: 3, beam: 2, spared: [mnli],
+     paired: false}
   mcts: {simulations: null, exploration: 0.5, widening: 2, rollout: 0.25}
   multitask:
     {variant: heads, sampler: null, samples: null, epochs: 6, patience: 2, temperature: 2,
@@ -37,6 +40,7 @@ any mode:
   max_length: 128
   pooling: auto
   class_weights: none
+  name_weight: 0
   folds: null
   test_rows: null
   backend: auto

@@ -89,6 +89,7 @@ target = together(
     click.option("--target", metavar="TASK", help="The task that you care about."),
     click.option("--test", metavar="TASK", help="Rows to test on; else the target's own."),
     click.option("--folds", type=int, metavar="K", help="Outer folds; 1 sets a quarter aside."),
+    click.option("--describe", metavar="FILE", help="A table of label,description."),
     text,
     label,
     kind,

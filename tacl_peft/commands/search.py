@@ -56,7 +56,7 @@ def run_target(request: Request) -> Result:
 def tools_of(setup: Setup[TargetInputs], number: int) -> tuple[Tree, Tuner]:
     """Give what trains the stages, and what trains the target, for one part of the target."""
     target = setup.inputs.target
-    settings = tuner_settings(setup.request.config, bool(target.folds))
+    settings = tuner_settings(setup.request.config, bool(target.folds), setup.inputs.label_texts)
     tuner = Tuner(settings, setup.engine(number), target.task, target.parts[number].pool)
     return _tree_of(setup, number), tuner
 

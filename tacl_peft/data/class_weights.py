@@ -4,26 +4,15 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from tacl_peft.console import log
 from tacl_peft.data.spellings import class_key
 from tacl_peft.data.task import Task
 from tacl_peft.errors import InputError, suggest
 
-_SKEWED = 10  # the commonest class's rows, over the rarest's
-
-
-def check_weights(setting: str | Mapping[str, float], task: Task, labels: np.ndarray) -> None:
-    class_weights(setting, task, labels)
-    if setting == "none" and task.metric == "macro_f1":
-        _, counts = np.unique(labels, return_counts=True)
-        if counts.max() >= _SKEWED * counts.min():
-            log.info(
-                "Some classes are far rarer than others: --set class_weights=balanced may help."
-            )
-
 
 def class_weights(setting: str | Mapping[str, float], task: Task, labels: np.ndarray) -> np.ndarray:
     """Weigh each of `labels`. The weights' mean is 1, which leaves the learning rate as it is."""
+    if setting == "auto":  # macro-F1 counts each class alike, so the loss should too
+        setting = "balanced" if task.metric == "macro_f1" else "none"
     if setting == "none":
         return np.ones(len(labels))
     if not task.kind.classes:

@@ -66,6 +66,14 @@ class Head:
 
 
 @dataclass(frozen=True)
+class Names:
+    """A text for each class. A fitted head shrinks toward their vectors, and not toward zero."""
+
+    examples: Examples
+    most_weight: float  # the job's rows choose how much they count, from zero up to this
+
+
+@dataclass(frozen=True)
 class Epoch:
     """A job's place in a longer training. Past the first, it starts from the last one's weights."""
 
@@ -87,6 +95,7 @@ class Job:
     epoch: Epoch | None = None  # only such a job takes the next two, and task vectors in `start`
     shared_head: bool = False  # one softmax over all the heads, which also reads the task's number
     texts_apart: bool = False  # the rows are `paired`, and the head reads both vectors
+    names: Names | None = None  # only a job on the target, with one head, takes them
 
     @property
     def first_step(self) -> int:

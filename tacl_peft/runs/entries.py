@@ -21,6 +21,7 @@ class Trial(Entry):
     reward: float | None  # None if training diverged, or the probe has none for it
     noise: float
     constant: bool
+    draws: tuple[float, ...] = ()  # the reward on resamples of the rows, if the probe gave any
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,7 @@ from tacl_peft.settings import flattened, load_config
 _PLACE = frozenset({"format", "device", "max_memory", "cohort", "store", "disk_cap", "compare"})
 _FREE = _PLACE | {"budget", "time_limit"}
 # These are compared by the rows that they name.
-_BY_CONTENT = frozenset({"target", "test", "tasks", "unlabelled", "local"})
+_BY_CONTENT = frozenset({"target", "test", "tasks", "unlabelled", "describe", "local"})
 
 
 class RunFolder:

@@ -65,7 +65,7 @@ class Search:
                 self._stopped = "time_limit"
                 break
             reward = _reward(trial, self._rules.constant_may_win)
-            tell(self._strategy, curriculum, reward, trial.noise)
+            tell(self._strategy, curriculum, reward, trial.noise, trial.draws)
             self._told.append(trial)
 
     def outcome(self) -> Searched:
@@ -97,9 +97,15 @@ def probe_for(strategy: Strategy, rules: Rules) -> str:
     return rules.screen if isinstance(strategy, Screener) and strategy.screening else rules.probe
 
 
-def tell(strategy: Strategy, curriculum: Curriculum, reward: float, noise: float) -> None:
+def tell(
+    strategy: Strategy,
+    curriculum: Curriculum,
+    reward: float,
+    noise: float,
+    draws: Sequence[float] = (),
+) -> None:
     if isinstance(strategy, Screener):
-        strategy.tell(curriculum, reward, noise)
+        strategy.tell(curriculum, reward, noise, draws)
     else:
         strategy.tell(curriculum, reward)
 

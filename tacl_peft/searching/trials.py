@@ -16,6 +16,8 @@ from tacl_peft.training.estimates import Estimate
 from tacl_peft.training.tree import Tree
 from tacl_peft.training.workers import Workers
 
+_DRAW_DIGITS = 5
+
 
 @dataclass(frozen=True)
 class Trials:
@@ -64,4 +66,6 @@ class Trials:
         reward = float(estimate.reward) if math.isfinite(estimate.reward) else None
         noise = float(estimate.noise) if math.isfinite(estimate.noise) else 0.0
         node = self.tree.node(curriculum)
-        return Trial(curriculum, node, probe, reward, noise, bool(estimate.constant))
+        draws = tuple(round(float(draw), _DRAW_DIGITS) for draw in estimate.draws)
+        draws = draws if all(map(math.isfinite, draws)) else ()
+        return Trial(curriculum, node, probe, reward, noise, bool(estimate.constant), draws)

@@ -15,14 +15,13 @@ from tacl_peft.data.samplers import shuffled_batches, steps_for
 from tacl_peft.data.splits import fold_numbers
 from tacl_peft.data.task import Rows, Task
 from tacl_peft.engine.examples import Examples
-from tacl_peft.engine.job import Head, Job, Trained, Weights
+from tacl_peft.engine.job import Head, Job, Names, Trained, Weights
 from tacl_peft.engine.loop import Engine
 from tacl_peft.errors import InputError
-from tacl_peft.training.estimates import Validation
+from tacl_peft.training.estimates import Validation, resamples
 
 _FAILED = Validation(math.nan, math.nan, math.nan, constant=False)
 _QUARTERS = 4
-_RESAMPLES = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +49,8 @@ class TunerSettings:
     final_seeds: int
     batch_size: int
     class_weights: str | Mapping[str, float]
+    label_texts: tuple[str, ...]  # for each class
+    name_weight: float
     seed: int
 
 
@@ -79,6 +80,10 @@ class Tuner:
     def __init__(self, settings: TunerSettings, engine: Engine, task: Task, pool: Rows) -> None:
         self.settings, self.engine, self.task, self._pool = settings, engine, task, pool
         self.examples = engine.base.tokenize(pool.texts, pool.labels)
+        self._names = None
+        if settings.name_weight and settings.label_texts:
+            names = engine.base.tokenize([(text,) for text in settings.label_texts])
+            self._names = Names(names, settings.name_weight)
 
     @cached_property
     def probe_splits(self) -> list[Split]:
@@ -159,15 +164,19 @@ class Tuner:
         if kind.classes:
             # At the temperature that suits these rows best, mere overconfidence costs nothing.
             tempered = losses_at(minimize_scalar(lambda s: losses_at(s).mean(), bounds=(0, 10)).x)
-        resamples = np.random.default_rng(0).integers(len(labels), size=(_RESAMPLES, len(labels)))
+        draws = resamples(len(labels))
+        scores = [metric(labels[rows], predictions[rows]) for rows in draws]
         return Validation(
             score=metric(labels, predictions),
             loss=float(losses.mean()),
             calibrated=float(tempered.mean()),
             constant=is_constant(predictions),
-            score_noise=float(np.std([metric(labels[r], predictions[r]) for r in resamples])),
+            score_noise=float(np.std(scores)),
             loss_noise=float(losses.std() / len(losses) ** 0.5),
             calibrated_noise=float(tempered.std() / len(tempered) ** 0.5),
+            score_draws=tuple(scores),
+            loss_draws=tuple(losses[draws].mean(1).tolist()),
+            calibrated_draws=tuple(tempered[draws].mean(1).tolist()),
         )
 
     def _job(self, start: Weights, rows: Examples, tuning: Tuning, seed: int) -> Job:
@@ -176,7 +185,8 @@ class Tuner:
         batches = shuffled_batches(len(rows), size, steps, seed)
         heads = (Head(self.task.kind, len(rows)),)
         weights = self._weights(rows.labels)
-        return Job("supervised", start, rows, batches, heads, tuning.rate, seed, weights)
+        job = Job("supervised", start, rows, batches, heads, tuning.rate, seed, weights)
+        return replace(job, names=self._names)
 
     def _weights(self, labels: np.ndarray) -> np.ndarray:
         return class_weights(self.settings.class_weights, self.task, labels)

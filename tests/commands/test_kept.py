@@ -21,7 +21,7 @@ def interrupted(run, *arguments, **options):
         raise KeyboardInterrupt
 
     with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Finals, "test", interrupt)
+        patch.setattr(Finals, "untrained", interrupt)
         run(*arguments, **options)
 
 

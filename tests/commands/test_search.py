@@ -257,17 +257,19 @@ def test_memory_is_flat_over_200_nodes_of_200_tasks(run, tmp_path, monkeypatch):
     assert max(live[2:]) <= live[1]
 
 
-def test_class_weights_move_answers_to_a_rare_class(run, tmp_path, caplog):
+def test_class_weights_move_answers_to_a_rare_class(run, tmp_path):
     rows = pd.read_csv(tiny.write_task(tmp_path / "all.csv", 600, ("common", "rare")))
     skewed = pd.concat([rows[rows.label == "common"][:190], rows[rows.label == "rare"][:10]])
     answered = {}
-    for name, weights in {"none": "none", "balanced": "balanced", "own": {"Rare": 19}}.items():
-        settings = {"class_weights": weights}
+    for name, weights in {"none": "none", "default": None, "own": {"Rare": 19}}.items():
+        settings = weights and {"class_weights": weights}
         run(name, target=skewed, test=rows[400:], curriculum=[], settings=settings)
         answered[name] = json.loads((tmp_path / name / "predictions.json").read_text())["direct"][0]
-    assert answered["own"] == answered["balanced"]
-    assert sum(answered["balanced"]) > sum(answered["none"])
-    assert caplog.text.count("class_weights=balanced") == 1
+    assert answered["own"] == answered["default"]
+    assert sum(answered["default"]) > sum(answered["none"])
+    run("accuracy", target=skewed, test=rows[400:], curriculum=[], metric="accuracy")
+    unweighted = json.loads((tmp_path / "accuracy/predictions.json").read_text())["direct"][0]
+    assert unweighted == answered["none"]
     with pytest.raises(tacl_peft.InputError, match="Did you mean 'rare'"):
         run(target=skewed, curriculum=[], settings={"class_weights.rarr": 2})
 

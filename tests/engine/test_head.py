@@ -42,6 +42,22 @@ def test_a_classifier_starts_from_logistic_regression(pooled, class_weights):
     )
 
 
+@pytest.mark.parametrize(("meaning", "share"), [(1, 0.1), (0, 0), (-1, 0)])
+def test_a_head_shrinks_toward_as_much_of_its_names_as_the_rows_bear_out(pooled, meaning, share):
+    """Names that point to their class count in full; ones that are alike or point away, not."""
+    labels, names = pooled[:30, :3].argmax(1), 3 + meaning * 5 * torch.eye(3, 8)
+    heads = [Head(tiny.kind(3), 30)]
+    sample = initial.Sample(pooled[:30], labels.numpy(), np.ones(30), heads, False, names, 0.1)
+    (head,) = initial.fitted_heads(ANATOMY, HeadFit(), [sample])
+
+    # At the optimum the loss's gradient balances the penalty's, which gives the prior away.
+    x, weight = torch.tensor(standard(pooled[:30])), head["head.weight"]
+    errors = (x @ weight.T + head["head.bias"]).softmax(1) - torch.eye(3)[labels]
+    prior = weight + errors.T @ (x - x.mean(0)) / HeadFit().logistic_penalty
+    directions = torch.nn.functional.normalize(torch.eye(3, 8) - torch.eye(3, 8).mean(0))
+    torch.testing.assert_close(prior, share * directions, atol=1e-4, rtol=0)
+
+
 def test_heads_that_are_fitted_together_are_those_fitted_alone(pooled):
     def sample(vectors, outputs):
         rows = len(vectors)

@@ -79,6 +79,19 @@ def test_it_goes_deeper_only_while_that_gains_more_than_the_noise(noise, depth, 
     assert (max(len(c) for c, _ in trials), len(best)) == (depth, length)
 
 
+@pytest.mark.parametrize(
+    ("paired", "spread", "length"), [(True, 0.1, 2), (True, 9, 1), (False, 0.1, 1)]
+)
+def test_a_second_stage_is_weighed_against_the_error_of_its_difference(paired, spread, length):
+    """The rows move every reward by 30 alike, and that of a second stage by `spread` more."""
+    strategy = Halving(graph(), LENGTHS, 1 / 3, 3, 2, spared=(), paired=paired)
+    while asked := strategy.ask(100):
+        for curriculum in asked:
+            reward, swing = len(curriculum), 30 + spread * (len(curriculum) == 2)
+            strategy.tell(curriculum, reward, 30, draws=(reward - swing, reward + swing))
+    assert len(strategy.best()) == length
+
+
 def test_the_beam_escapes_a_trap_for_greedy():
     def reward(curriculum):
         return worth(curriculum) + 10 * ([s.name for s in curriculum] == ["s16", "s13"])

@@ -67,6 +67,7 @@ def test_cross_validation_measures_on_the_whole_pool(run, monkeypatch, folds, te
         (found,) = candidates.validate()
         binomial = (found.score * (1 - found.score) / tested) ** 0.5
         assert found.score_noise == pytest.approx(binomial, rel=0.2)
+        assert np.std(found.calibrated_draws) == pytest.approx(found.calibrated_noise, rel=0.2)
         return [tacl_peft.Estimate(found.score)]
 
     run(probe=probe, budget=1, metric="accuracy", settings={"probe.folds": folds})

@@ -28,8 +28,8 @@ OTHER_JOB = {
     "seed": [1],
     "row_weights": [np.arange(24.0)],
 }
-# The parent's id stands for `start`. The rest are for multi-task epochs, which are no nodes.
-NOT_IN_THE_KEY = {"start", "epoch", "shared_head", "texts_apart"}
+# The parent's id stands for `start`. The rest are for epochs and the target, which are no nodes.
+NOT_IN_THE_KEY = {"start", "epoch", "shared_head", "texts_apart", "names"}
 
 
 def key(base="base", parent=None, job=JOB, recipe=RECIPE):

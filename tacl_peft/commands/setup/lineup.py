@@ -67,6 +67,8 @@ def for_train(config: Config) -> Lineup:
 def for_multitask(config: Config) -> Lineup:
     if config.target or config.test:
         raise InputError("multitask has no target or test. List all the tasks under `tasks`.")
+    if config.describe is not None:
+        raise InputError("describe is for the target of search and train. Leave it out.")
     if composed := [own.task for own in config.tasks if _is_composed(own.task)]:
         raise InputError(
             f"{composed[0]!r} is a stage, and no task. Put it in --curriculum, or list its tasks."

@@ -20,7 +20,7 @@ MakeStrategy = Callable[[Graph], Strategy]
 def choose_strategy(config: Config) -> MakeStrategy:
     mcts, halving = config.mcts, config.halving
     shared = config.seed, config.simulations(), mcts.exploration, mcts.rollout
-    cuts = halving.keep, halving.finalists, halving.beam, halving.spared
+    cuts = halving.keep, halving.finalists, halving.beam, halving.spared, halving.paired
     makers: dict[str, MakeStrategy] = {
         "halving": lambda graph: Halving(graph, config.halving_steps(), *cuts),
         "greedy": lambda graph: Greedy(graph, config.as_published),

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from tacl_peft.commands.setup.inputs import Inputs
 from tacl_peft.commands.setup.request import Request
 from tacl_peft.console import log, progress
-from tacl_peft.data.class_weights import check_weights
+from tacl_peft.data.class_weights import class_weights
+from tacl_peft.data.label_names import label_texts
 from tacl_peft.data.sources import Sources
 from tacl_peft.data.target import Part, Splitting, Target, load_target
 from tacl_peft.data.task import Rows
@@ -26,6 +27,7 @@ _FLAGS_FOR_A_SOURCE = (
 class TargetInputs(Inputs):
     target: Target
     unlabelled: Rows | None
+    label_texts: tuple[str, ...]  # for each class
 
     def choose_starts(self, bases: Bases) -> list[Start]:
         return bases.choose_for_each([part.pool for part in self.target.parts])
@@ -40,8 +42,16 @@ def read_target_inputs(request: Request, sources: Sources) -> TargetInputs:
     target, keys = load_target(lineup.tasks[0], lineup.test, objects, splitting)
     task, pool = target.task, target.whole.pool
     log.info(_describe(target))
-    check_weights(config.class_weights, task, pool.labels)
+    class_weights(config.class_weights, task, pool.labels)  # or refuses the setting
     named, unlabelled = {"the pool": pool, "the test rows": target.test}, None
+    meanings = label_texts(task, config.describe)
+    if config.describe is not None:
+        if config.as_published or not config.name_weight:
+            raise InputError(
+                "--describe has no effect as published, nor with a name_weight of 0, which is the "
+                "default of `format: 1`. Leave it out, or try --set name_weight=0.5."
+            )
+        named["the descriptions"] = Rows.unlabelled([(text,) for text in meanings])
     if lineup.unlabelled:
         unlabelled = read_unlabelled(lineup.unlabelled, objects, task, config.seed)
         named["the unlabelled text"] = unlabelled
@@ -54,7 +64,7 @@ def read_target_inputs(request: Request, sources: Sources) -> TargetInputs:
             if sources.skipped
             else f"Every row of {', '.join(absent)} repeats the target's. Try other sources."
         )
-    inputs = TargetInputs([task], [pool], named, sources, stages, target, unlabelled)
+    inputs = TargetInputs([task], [pool], named, sources, stages, target, unlabelled, meanings)
     for part in target.parts:
         if not inputs.text_for_mlm(part):
             raise InputError("Every text in --unlabelled is a test text. Give it other texts.")

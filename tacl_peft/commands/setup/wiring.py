@@ -37,7 +37,7 @@ def stage_settings(config: Config) -> StageSettings:
     return StageSettings(config.batch_size, steps, config.rate, config.seed, most_repeats)
 
 
-def tuner_settings(config: Config, has_folds: bool) -> TunerSettings:
+def tuner_settings(config: Config, has_folds: bool, label_texts: tuple[str, ...]) -> TunerSettings:
     return TunerSettings(
         probe=Tuning(config.rate, config.probe.steps, config.probe.passes),
         probe_folds=config.probe_folds(),
@@ -46,6 +46,8 @@ def tuner_settings(config: Config, has_folds: bool) -> TunerSettings:
         final_seeds=1 if has_folds else config.final.seeds,  # outer folds take their place
         batch_size=config.batch_size,
         class_weights=config.class_weights,
+        label_texts=label_texts,
+        name_weight=config.name_weight,
         seed=config.seed,
     )
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from tacl_peft.data.kinds import Classification, Levels, Regression
@@ -47,6 +48,8 @@ class Sample:
     shares: np.ndarray  # of the loss
     heads: Sequence[Head]
     shared: bool = False
+    names: Tensor | None = None  # [classes, width], for a lone head
+    name_weight: float = 0.0  # the most
 
 
 def fitted_heads(
@@ -72,6 +75,13 @@ def _scaling(pooled: Tensor, fit: HeadFit) -> dict[str, Tensor]:
     return {"head.centre": centre, "head.scale": scale[None]}
 
 
+def _directions(anatomy: HeadAnatomy, names: Tensor, scaling: dict[str, Tensor]) -> Tensor:
+    """Give unit vectors for what sets each name apart from the others, as the head reads it."""
+    head = {"head.centre": names.mean(0)[None], "head.scale": scaling["head.scale"][None]}
+    read = activations(anatomy, head, names[None])[0].double()
+    return F.normalize(read - read.mean(0), eps=1e-3)  # names that encode alike say nothing
+
+
 def _problems(anatomy: HeadAnatomy, sample: Sample, scaling: dict[str, Tensor]) -> list[Problem]:
     """Pose a problem for each head, or one for all if they share a softmax."""
     x = activations(anatomy, {k: v[None] for k, v in scaling.items()}, sample.pooled[None])
@@ -83,5 +93,8 @@ def _problems(anatomy: HeadAnatomy, sample: Sample, scaling: dict[str, Tensor]) 
     if sample.shared:
         x = torch.cat([x, tasks[:, None]], dim=1)
         return [Problem(logistic, x, y + firsts, shares, int(outputs.sum()))]
+    if sample.names is not None:
+        prior = sample.name_weight * _directions(anatomy, sample.names, scaling)
+        return [Problem(logistic, x, y, shares, len(prior), prior)]
     parts = zip(heads, x.split(sizes), y.split(sizes), shares.split(sizes), strict=True)
     return [Problem(_SOLVERS[type(h.kind)], a, b, c, h.outputs) for h, a, b, c in parts]

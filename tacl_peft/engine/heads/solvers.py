@@ -24,6 +24,7 @@ class Problem:
     y: Tensor  # [rows]
     shares: Tensor  # [rows]
     outputs: int
+    prior: Tensor | None = None  # [outputs, width]; the weights shrink toward 0 to 1 times this
 
 
 def solve(problems: Sequence[Problem], fit: HeadFit) -> dict[Problem, Linear]:
@@ -52,6 +53,7 @@ def logistic(problems: Sequence[Problem], fit: HeadFit) -> list[Linear]:
     """Fit logistic regressions by Newton's steps, under Böhning's (1992) bound on the curvature.
 
     The bound is one fixed matrix, so a step is two products, and needs no search along a line.
+    Each step also takes the share of the prior that lies nearest to the weights.
     """
     means = [problem.x.mean(0) for problem in problems]
     centred = [
@@ -66,13 +68,21 @@ def logistic(problems: Sequence[Problem], fit: HeadFit) -> list[Linear]:
     penalties = x.new_full(x.shape[2:], fit.logistic_penalty)
     penalties[-1:].fill_(2 * fit.bias_penalty)
     bound = weighted.mT @ x / 2 + penalties.diag()
-    pull = weighted @ torch.cholesky_inverse(torch.linalg.cholesky_ex(bound)[0])
+    inverse = torch.cholesky_inverse(torch.linalg.cholesky_ex(bound)[0])
+    pull = weighted @ inverse
+
+    none = x.new_zeros(problems[0].outputs, x.shape[2] - 1)
+    priors = F.pad(torch.stack([none if p.prior is None else p.prior for p in problems]), (0, 1))
+    gauge = priors / priors.square().sum((1, 2), keepdim=True).clamp(min=1e-12)
+    lean = fit.logistic_penalty * priors @ inverse
 
     def step(weights: Tensor) -> Tensor:
         logits = weights @ x.mT  # [problems, classes, rows]
-        return (truth - logits.softmax(1)).add_(logits, alpha=0.5) @ pull
+        trust = (weights * gauge).sum((1, 2), keepdim=True).clamp(0, 1)
+        aim = (truth - logits.softmax(1)).add_(logits, alpha=0.5)
+        return (trust * lean).baddbmm_(aim, pull)
 
-    found = _fixed_point(step, x.new_zeros(*truth.shape[:2], x.shape[2]))
+    found = _fixed_point(step, torch.zeros_like(priors))
     return [(w[:, :-1], w[:, -1] - w[:, :-1] @ mean) for w, mean in zip(found, means, strict=True)]
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import repeat
 
 import numpy as np
 import torch
@@ -10,6 +11,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from tacl_peft.engine import task_vectors
 from tacl_peft.engine.backend import Encoders
+from tacl_peft.engine.examples import Examples
 from tacl_peft.engine.hardware import upload
 from tacl_peft.engine.heads.anatomy import HeadAnatomy
 from tacl_peft.engine.heads.forward import head_of, logits
@@ -128,17 +130,21 @@ def start_supervised(jobs: Sequence[Job], given: Resources) -> Supervised:
 def _fitted_heads(jobs: Sequence[Job], given: Resources) -> list[dict[str, Tensor]]:
     fit = given.recipe.fit
     firsts = [np.concatenate([own[: fit.rows] for own, _ in job.spans()]) for job in jobs]
-    features = given.features(
-        [job.model_inputs(own) for job, own in zip(jobs, firsts, strict=True)]
-    )
-    samples = [
-        Sample(
-            pooled,
-            Targets(job).values[own],
-            job.weights_of(own),
-            [replace(head, rows=min(head.rows, fit.rows)) for head in job.heads],
-            job.shared_head,
-        )
-        for job, own, pooled in zip(jobs, firsts, features, strict=True)
+    inputs = [
+        Examples.join([job.model_inputs(own), job.names.examples])
+        if job.names
+        else job.model_inputs(own)
+        for job, own in zip(jobs, firsts, strict=True)
     ]
-    return fitted_heads(given.base.head, fit, samples)
+    samples = map(_sample, jobs, firsts, given.features(inputs), repeat(fit.rows))
+    return fitted_heads(given.base.head, fit, list(samples))
+
+
+def _sample(job: Job, rows: np.ndarray, pooled: Tensor, most_rows: int) -> Sample:
+    """Describe a job's first rows. Their vectors are followed by those of its names, if any."""
+    heads = [replace(head, rows=min(head.rows, most_rows)) for head in job.heads]
+    sample = Sample(pooled, Targets(job).values[rows], job.weights_of(rows), heads, job.shared_head)
+    if not job.names:
+        return sample
+    own, names = pooled[: len(rows)], pooled[len(rows) :]
+    return replace(sample, pooled=own, names=names, name_weight=job.names.most_weight)

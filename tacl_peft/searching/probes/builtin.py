@@ -16,15 +16,21 @@ NodeProbe = Callable[["Nodes"], Sequence[float | Estimate]]
 
 
 def score(nodes: "Nodes") -> list[Estimate]:
-    return [Estimate(v.score, v.constant, v.score_noise) for v in nodes.validate()]
+    return [Estimate(v.score, v.constant, v.score_noise, v.score_draws) for v in nodes.validate()]
 
 
 def loss(nodes: "Nodes") -> list[Estimate]:
-    return [Estimate(-v.loss, noise=v.loss_noise) for v in nodes.validate()]
+    return [_negated(v.loss, v.loss_noise, v.loss_draws) for v in nodes.validate()]
 
 
 def calibrated(nodes: "Nodes") -> list[Estimate]:
-    return [Estimate(-v.calibrated, noise=v.calibrated_noise) for v in nodes.validate()]
+    return [
+        _negated(v.calibrated, v.calibrated_noise, v.calibrated_draws) for v in nodes.validate()
+    ]
+
+
+def _negated(loss: float, noise: float, draws: tuple[float, ...]) -> Estimate:
+    return Estimate(-loss, noise=noise, draws=tuple(-draw for draw in draws))
 
 
 def ridge(nodes: "Nodes") -> list[Estimate]:

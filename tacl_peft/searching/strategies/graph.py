@@ -51,4 +51,6 @@ class Screener(Strategy, Protocol):
 
     screening: bool  # whether the trials that it last asked for get the cheap probe
 
-    def tell(self, curriculum: Curriculum, reward: float, noise: float = 0.0) -> None: ...
+    def tell(
+        self, curriculum: Curriculum, reward: float, noise: float = 0.0, draws: Sequence[float] = ()
+    ) -> None: ...

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
 from dataclasses import replace
+from operator import sub
+from statistics import pstdev
 
 from tacl_peft.curriculum import Curriculum, Stage
 from tacl_peft.searching.strategies.graph import Graph
@@ -26,12 +28,15 @@ class Halving:
         finalists: int,
         beam: int,
         spared: Collection[str],
+        paired: bool = True,
     ) -> None:
         self._graph, self._lengths, self._spared = graph, lengths, spared
         self._keep, self._finalists, self._beam = keep, finalists, beam
         self._screened: dict[Curriculum, float] = {}
         self._judged: dict[Curriculum, float] = {}
         self._noise: dict[Curriculum, float] = {}
+        self._paired = paired
+        self._draws: dict[tuple[Curriculum, bool], Sequence[float]] = {}  # by `screening` too
         self._dropped: set[str] = set()
         self._unasked: list[Curriculum] = []
         self._rounds = self._search()
@@ -44,9 +49,12 @@ class Halving:
         asked, self._unasked = self._unasked[:n], self._unasked[n:]
         return asked
 
-    def tell(self, curriculum: Curriculum, reward: float, noise: float = 0.0) -> None:
+    def tell(
+        self, curriculum: Curriculum, reward: float, noise: float = 0.0, draws: Sequence[float] = ()
+    ) -> None:
         self._rewards()[curriculum] = reward
         self._noise[curriculum] = noise
+        self._draws[curriculum, self.screening] = draws
 
     def best(self) -> Curriculum:
         """Give the answer. One stage has to beat direct, and a longer curriculum the noise too."""
@@ -54,10 +62,17 @@ class Halving:
         best: Curriculum = ()
         for depth in sorted({len(curriculum) for curriculum in rewards} - {0}):
             leader = max((c for c in rewards if len(c) == depth), key=rewards.__getitem__)
-            margin = self._noise[leader] if depth > 1 else 0.0
+            margin = self._margin(leader, best, rewards is self._screened) if depth > 1 else 0.0
             if rewards[leader] - margin > rewards.get(best, -math.inf):
                 best = leader
         return best
+
+    def _margin(self, challenger: Curriculum, holder: Curriculum, screened: bool) -> float:
+        """Give the standard error of their difference. Both were measured on the same rows."""
+        ours, theirs = (self._draws.get((c, screened), ()) for c in (challenger, holder))
+        if self._paired and ours and len(ours) == len(theirs):
+            return pstdev(map(sub, ours, theirs))
+        return self._noise[challenger]
 
     def _rewards(self) -> dict[Curriculum, float]:
         return self._screened if self.screening else self._judged
@@ -67,10 +82,10 @@ class Halving:
         while finalists := (yield from self._screen(beam)):
             yield [(), *finalists], False
             ranked = _ranked(finalists, self._judged)
-            if (
-                not ranked
-                or self._judged[ranked[0]] - self._noise[ranked[0]] <= self._judged[beam[0]]
-            ):
+            if not ranked:
+                return
+            gain = self._judged[ranked[0]] - self._judged[beam[0]]
+            if gain <= self._margin(ranked[0], beam[0], screened=False):
                 return
             beam = ranked[: self._beam]
 
