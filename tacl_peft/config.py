@@ -20,12 +20,6 @@ from pydantic import (
 from tacl_peft.curriculum import DEFAULT_SOURCES
 
 ROOT = "root"  # in `edges`, the base model
-AUTO_MODELS = (
-    "google-bert/bert-base-uncased",
-    "sentence-transformers/all-MiniLM-L6-v2",
-    "sentence-transformers/all-MiniLM-L12-v2",
-    "sentence-transformers/all-mpnet-base-v2",
-)
 FULL_MODE = {"rate": 3e-5, "final": {"passes": 4}}  # the defaults there, from BERT's authors
 
 
@@ -96,6 +90,25 @@ class FixedStage(Section):
     first_row: Annotated[int, Field(ge=0)] | None = None
     node: str | None = None
     licence: str | None = None
+
+
+class ContestConfig(Section):
+    """What `-m auto` compares."""
+
+    english: Annotated[CommaList, Field(min_length=1)] = (
+        "intfloat/e5-small-v2",
+        "sentence-transformers/all-MiniLM-L6-v2",
+        "sentence-transformers/all-MiniLM-L12-v2",
+        "sentence-transformers/all-mpnet-base-v2",
+        "google-bert/bert-base-uncased",
+    )
+    multilingual: CommaList = (
+        "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+        "google-bert/bert-base-multilingual-cased",
+        "FacebookAI/xlm-roberta-base",
+    )
+    large: CommaList = (*english[3:], *multilingual[1:])  # a CPU would have no time to search
+    finalists: Count = 2
 
 
 class LoraConfig(Section):
@@ -187,6 +200,8 @@ class Config(Section):
     stages: tuple[FixedStage, ...] = ()
 
     model: str | Annotated[tuple[str, ...], Field(min_length=1)] = "google-bert/bert-base-uncased"
+    auto: ContestConfig = ContestConfig()
+    prompt: str = "auto"  # the base's own
     mode: Literal["lora", "full"] = "lora"
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
     as_published: bool = False
@@ -239,6 +254,14 @@ class Config(Section):
             raise ValueError("expected auto, none, balanced, or weights by label such as {bug: 3}")
         return value
 
+    @field_validator("prompt", mode="before")
+    @classmethod
+    def _prompt_as_typed(cls, value: object) -> object:
+        # YAML reads `prompt=` as null, and `prompt=query:` as a mapping.
+        if isinstance(value, dict) and list(value.values()) == [None]:
+            return f"{next(iter(value))}: "
+        return "" if value is None else value
+
     @field_validator("describe", mode="before")
     @classmethod
     def _descriptions_as_text(cls, value: object) -> object:
@@ -265,8 +288,11 @@ class Config(Section):
             return [names] if Path(names).is_dir() else _listed(names) or [names]
         return list(names)
 
-    def models(self) -> list[str]:
-        meant = (AUTO_MODELS if name == "auto" else [name] for name in self.named_models())
+    def models(self, on_cpu: bool = False) -> list[str]:
+        """List the models, with those that `auto` stands for."""
+        english = [name for name in self.auto.english if not (on_cpu and name in self.auto.large)]
+        auto = english or self.auto.english
+        meant = (auto if name == "auto" else [name] for name in self.named_models())
         return list(dict.fromkeys(name for group in meant for name in group))
 
     def probe_name(self) -> str:

@@ -13,6 +13,14 @@ any mode:
   curriculum: []
   stages: []
   model: google-bert/bert-base-uncased
+  auto:
+    english:
+      [google-bert/bert-base-uncased, sentence-transformers/all-MiniLM-L6-v2,
+       sentence-transformers/all-MiniLM-L12-v2, sentence-transformers/all-mpnet-base-v2]
+    multilingual: []
+    large: []
+    finalists: 1
+  prompt: ""
   mode: lora
   seed: 0
   as_published: false

@@ -45,7 +45,7 @@ def write_export(
         base.tokenizer.save_pretrained(folder)
         manifest = Manifest(name, model.pick, model.task, base.max_length, model.result)
         write_record(folder / MANIFEST, manifest)
-        write_text(folder / "README.md", model_card(manifest, base.name, output))
+        write_text(folder / "README.md", model_card(manifest, base.name, base.prompt, output))
         difference = check_alike(*form.to_compare(model, folder))
         move_aside(output)
         if output.exists():

@@ -9,7 +9,6 @@ from tacl_peft.commands.setup.prepare import Setup, prepared
 from tacl_peft.commands.setup.request import Request
 from tacl_peft.commands.setup.strategy import make_graph, rules_of
 from tacl_peft.commands.setup.target_inputs import TargetInputs, read_target_inputs
-from tacl_peft.commands.setup.wiring import tuner_settings
 from tacl_peft.console import log
 from tacl_peft.curriculum import Curriculum, Stage
 from tacl_peft.engine import hardware
@@ -55,9 +54,7 @@ def run_target(request: Request) -> Result:
 
 def tools_of(setup: Setup[TargetInputs], number: int) -> tuple[Tree, Tuner]:
     """Give what trains the stages, and what trains the target, for one part of the target."""
-    target = setup.inputs.target
-    settings = tuner_settings(setup.request.config, bool(target.folds), setup.inputs.label_texts)
-    tuner = Tuner(settings, setup.engine(number), target.task, target.parts[number].pool)
+    tuner = setup.inputs.tuner(setup.engine(number), setup.inputs.target.parts[number].pool)
     return _tree_of(setup, number), tuner
 
 

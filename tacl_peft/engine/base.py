@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from types import MappingProxyType
 from typing import Any
@@ -15,6 +15,7 @@ from transformers import AutoConfig, AutoModelForSequenceClassification, AutoTok
 
 from tacl_peft.engine.examples import Examples
 from tacl_peft.engine.heads.anatomy import HeadAnatomy, find_head
+from tacl_peft.engine.prompts import own_prompt, with_prompt
 from tacl_peft.errors import InputError, first_line
 from tacl_peft.store.tensors import checksum
 
@@ -41,6 +42,7 @@ class Base:
     head: HeadAnatomy
     pretrained_dense: dict[str, torch.Tensor]  # such as BERT's pooler; empty if there is none
     fingerprint: str
+    prompt: str = ""  # the tokenizer adds it
 
     @property
     def max_length(self) -> int:
@@ -66,7 +68,8 @@ class Base:
         return Examples.join(parts)
 
 
-def load_base(name: str, max_length: int) -> Base:
+def load_base(name: str, max_length: int, prompt: str | None = "") -> Base:
+    """Load a base. With a `prompt` of None, it takes its own."""
     try:
         config = AutoConfig.from_pretrained(name, trust_remote_code=False)
         tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
@@ -76,12 +79,14 @@ def load_base(name: str, max_length: int) -> Base:
             model, report = AutoModelForSequenceClassification.from_pretrained(
                 name, config=config, dtype=torch.float32, output_loading_info=True, **SAFELY
             )
+        prompt = own_prompt(name) if prompt is None else prompt
     except Exception as error:  # the Hub client and each file format raise their own kinds
         raise InputError(
             f"Cannot load the model {name!r}: {first_line(error)}\n"
             "Check the name and your connection to the Hub, or give a model folder with --model."
         ) from error
-    return make_base(name, model, tokenizer, max_length, set(report["missing_keys"]))
+    base = make_base(name, model, tokenizer, max_length, set(report["missing_keys"]))
+    return replace(base, tokenizer=with_prompt(tokenizer, prompt), prompt=prompt)
 
 
 def make_base(name: str, model: Any, tokenizer: Any, max_length: int, missing: set[str]) -> Base:

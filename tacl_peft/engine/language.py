@@ -30,17 +30,21 @@ def measure_fit(tokenizer: Any, rows: Sequence[Sequence[str]]) -> Fit:
     return Fit(unknown / (sum(map(len, coded)) or 1), sum(len(i) > 1 for i in coded) / len(coded))
 
 
-def check_language(tokenizer: Any, rows: Sequence[Sequence[str]], model: str) -> bool:
-    """Warn if the texts seem to be in a language that the model was not trained on."""
+def misfit(tokenizer: Any, rows: Sequence[Sequence[str]]) -> str | None:
+    """Give the sign, if any, that the texts are in a language that the model never read."""
     fit = measure_fit(tokenizer, rows)
     if fit.unknown > _MOST_UNKNOWN:
-        sign = f"{fit.unknown:.0%} of their tokens are unknown to it"
-    elif fit.split > _MOST_SPLIT and len(tokenizer) <= _LARGEST_MONOLINGUAL:
-        sign = f"it cuts {fit.split:.0%} of their words into pieces"
-    else:
-        return True
-    log.warning(
-        f"The tokenizer of {model} fits these texts badly: {sign}. "
-        f"If they are not in English, try a multilingual model: -m {MULTILINGUAL}"
-    )
-    return False
+        return f"{fit.unknown:.0%} of their tokens are unknown to it"
+    if fit.split > _MOST_SPLIT and len(tokenizer) <= _LARGEST_MONOLINGUAL:
+        return f"it cuts {fit.split:.0%} of their words into pieces"
+    return None
+
+
+def check_language(tokenizer: Any, rows: Sequence[Sequence[str]], model: str) -> bool:
+    """Say whether the tokenizer suits the texts, and warn if it does not."""
+    if sign := misfit(tokenizer, rows):
+        log.warning(
+            f"The tokenizer of {model} fits these texts badly: {sign}. "
+            f"If they are not in English, try a multilingual model: -m {MULTILINGUAL}"
+        )
+    return not sign

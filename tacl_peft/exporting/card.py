@@ -7,13 +7,14 @@ from tacl_peft.exporting.manifest import Manifest
 from tacl_peft.views.rendering import render
 
 
-def model_card(manifest: Manifest, base: str, output: Path) -> str:
+def model_card(manifest: Manifest, base: str, prompt: str, output: Path) -> str:
     form, local = FORMATS[manifest.layout], Path(base).is_absolute()
     return render(
         "card.md",
         **vars(manifest),
         form=form,
         base=Path(base).name if local else base,
+        prompt=prompt,
         on_hub=not local,
         usage=form.usage(output.as_posix(), manifest.task),
     )

@@ -19,6 +19,7 @@ class Start:
     location: str  # the Hub name, or an absolute path
     fingerprint: str
     pooling: Literal["first", "mean"]
+    prompt: str = ""
 
 
 @dataclass(frozen=True)

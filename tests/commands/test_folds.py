@@ -9,12 +9,11 @@ import pytest
 from sklearn.metrics import f1_score
 
 import tacl_peft
-from tacl_peft import config
-from tacl_peft.commands.setup import wiring
 from tacl_peft.engine import hardware
 from tacl_peft.engine.loop import Engine
 from tacl_peft.evaluation.finals import Finals
-from tacl_peft.training import bases
+from tacl_peft.training import starts
+from tacl_peft.training.bases import Bases
 from tests import tiny
 from tests.journals import read_lines
 
@@ -145,21 +144,44 @@ def test_each_fold_chooses_its_start_without_its_test_rows(run, monkeypatch):
         return tacl_peft.Estimate(float(len(sizes) in (1, 5, 3)))
 
     sizes = []
-    monkeypatch.setattr(bases, "leave_one_out", by_size)
+    monkeypatch.setattr(starts, "leave_one_out", by_size)
     result = run(curriculum=[], folds=2, settings={"pooling": "auto"})
     assert sizes == [96, 48, 48] * 2
     assert [own.pooling for own in (result, *result.folds)] == ["first", "mean", "first"]
 
 
-def test_auto_skips_a_model_that_does_not_load_and_a_named_one_is_an_error(
-    run, inputs, monkeypatch, caplog
-):
-    for module in config, wiring:
-        monkeypatch.setattr(module, "AUTO_MODELS", ("nobody/nothing", str(inputs.model)))
-    assert run(curriculum=[], model="auto").model == str(inputs.model)
+def test_auto_skips_a_model_that_does_not_load_and_a_named_one_is_an_error(run, inputs, caplog):
+    settings = {"auto.english": ["nobody/nothing", str(inputs.model)]}
+    assert run(curriculum=[], model="auto", settings=settings).model == str(inputs.model)
     assert "Skipped the model nobody/nothing" in caplog.text
     with pytest.raises(tacl_peft.InputError, match="nobody/nothing"):
         run("named", curriculum=[], model=f"{inputs.model},nobody/nothing")
+
+
+@pytest.mark.parametrize(("finalists", "is_blind"), [(1, True), (2, False)])
+def test_fine_tuning_decides_between_the_best_two_bases(
+    run, inputs, blind_model, monkeypatch, finalists, is_blind
+):
+    rewards = iter([0.9, 0.8])  # ridge is misled
+    monkeypatch.setattr(starts, "leave_one_out", lambda *_: tacl_peft.Estimate(next(rewards)))
+    settings = {"auto.finalists": finalists, "pooling": "mean"}
+    result = run(curriculum=[], model=[blind_model, inputs.model], settings=settings)
+    assert (result.model == str(blind_model)) == is_blind
+
+
+@pytest.mark.parametrize(("words", "tried"), [(tiny.WORDS, "ab"), (["жук", "кот", "дом"], "am")])
+def test_auto_tries_the_bases_for_the_language_and_on_a_cpu_no_large_one(
+    run, tmp_path, monkeypatch, words, tried
+):
+    names = {name: str(tiny.save(tmp_path / name)) for name in "abm"}
+    auto = {"english": [names["a"], "huge", names["b"]], "multilingual": [names["m"], "vast"]}
+    texts = [" ".join(row) for row in np.random.default_rng(0).choice(words, (24, 6))]
+    loaded, load = [], Bases.starts
+    monkeypatch.setattr(Bases, "starts", lambda own, name: loaded.append(name) or load(own, name))
+    rows = pd.DataFrame({"text": texts, "label": ["x", "y"] * 12})
+    settings = {"auto": auto | {"large": ["huge", "vast"], "finalists": 1}}
+    run(target=rows, curriculum=[], model="auto", settings=settings)
+    assert loaded == [names[name] for name in tried]
 
 
 def test_mean_pooling_is_for_the_packed_architectures(run, tmp_path):

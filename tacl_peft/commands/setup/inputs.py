@@ -8,7 +8,7 @@ from tacl_peft.curriculum import Stage
 from tacl_peft.data.sources import Sources
 from tacl_peft.data.task import Rows, Task
 from tacl_peft.runs.identity import Start, source_key
-from tacl_peft.training.bases import Bases
+from tacl_peft.training.starts import Contest
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Inputs(ABC):
     stages: tuple[Stage, ...]  # those whose sources were loaded
 
     @abstractmethod
-    def choose_starts(self, bases: Bases) -> list[Start]:
+    def choose_starts(self, contest: Contest) -> list[Start]:
         """Choose the base and pooling of each model that the run trains."""
 
     @cached_property

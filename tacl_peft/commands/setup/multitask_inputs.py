@@ -16,7 +16,7 @@ from tacl_peft.data.unlabelled import less_test_text, read_unlabelled
 from tacl_peft.errors import InputError
 from tacl_peft.multitasking.variants import VARIANTS
 from tacl_peft.runs.identity import Start
-from tacl_peft.training.bases import Bases
+from tacl_peft.training.starts import Contest
 
 
 @dataclass(frozen=True)
@@ -25,8 +25,8 @@ class MultitaskInputs(Inputs):
     row_weights: np.ndarray  # of all the pools' rows, end to end
     text_for_mlm: Rows
 
-    def choose_starts(self, bases: Bases) -> list[Start]:
-        return [bases.choose_for_all(self.pools)]
+    def choose_starts(self, contest: Contest) -> list[Start]:
+        return [contest.for_all(self.pools)]
 
 
 def read_multitask_inputs(request: Request, sources: Sources) -> MultitaskInputs:

@@ -25,6 +25,7 @@ from tacl_peft.training.bases import Bases
 from tacl_peft.training.ledger import Ledger
 from tacl_peft.training.ranks import Ranks
 from tacl_peft.training.stages import Stages
+from tacl_peft.training.starts import Contest
 from tacl_peft.training.tree import Tally, Tree
 
 Read = TypeVar("Read", bound=Inputs)
@@ -74,14 +75,16 @@ def prepared(request: Request, read: Callable[[Request, Sources], Read]) -> Iter
     with closing(Sources()) as sources:
         inputs = read(request, sources)
         bases = wiring.bases_of(config, device, request.lineup.has_mlm)
-        identity = ranks.from_first(lambda: _identify(request, inputs, bases))
+        contest = wiring.contest_of(config, device, bases)
+        identity = ranks.from_first(lambda: _identify(request, inputs, contest))
         if any(rows != identity.rows for rows in ranks.share(inputs.digests)):
             raise InputError("The processes read different rows. Give each the same files.")
         start = identity.starts[0]
         for pool in inputs.pools:
             check_language(bases.engine(start).base.tokenizer, pool.texts, start.model)
+        prompt = f" with the prompt {start.prompt!r}" if start.prompt else ""
         log.info(
-            f"Model {start.model}, pooling {start.pooling}, mode {config.mode}, "
+            f"Model {start.model}{prompt}, pooling {start.pooling}, mode {config.mode}, "
             f"{bases.engine(start).backend.name} back end."
         )
         yield Setup(request, inputs, identity, bases, ranks)
@@ -99,7 +102,7 @@ def _settle(request: Request, device: torch.device) -> str:
     return precision
 
 
-def _identify(request: Request, inputs: Inputs, bases: Bases) -> Identity:
+def _identify(request: Request, inputs: Inputs, contest: Contest) -> Identity:
     """Say what the run is made from. An old run is compared before any model loads."""
     stages = [stage.name for stage in inputs.stages]
     identity = Identity(
@@ -107,7 +110,7 @@ def _identify(request: Request, inputs: Inputs, bases: Bases) -> Identity:
         inputs.tasks,
         inputs.digests,
         sorted(stages) if request.searches else stages,
-        request.earlier.starts if request.earlier else inputs.choose_starts(bases),
+        request.earlier.starts if request.earlier else inputs.choose_starts(contest),
         request.defaults,
         inputs.sources.skipped,
     )

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from tacl_peft.commands.setup.inputs import Inputs
 from tacl_peft.commands.setup.request import Request
+from tacl_peft.commands.setup.wiring import tuner_settings
 from tacl_peft.console import log, progress
 from tacl_peft.data.class_weights import class_weights
 from tacl_peft.data.label_names import label_texts
@@ -12,10 +13,11 @@ from tacl_peft.data.sources import Sources
 from tacl_peft.data.target import Part, Splitting, Target, load_target
 from tacl_peft.data.task import Rows
 from tacl_peft.data.unlabelled import less_test_text, read_unlabelled
+from tacl_peft.engine.loop import Engine
 from tacl_peft.errors import InputError, NeedsHintError
 from tacl_peft.runs.identity import Start
-from tacl_peft.training.bases import Bases
-from tacl_peft.training.tuner import probe_splits
+from tacl_peft.training.starts import Contest
+from tacl_peft.training.tuner import Tuner, TunerSettings, probe_splits
 
 _FLAGS_FOR_A_SOURCE = (
     "The flags settle the target alone. For a source, they are keys in a config, "
@@ -27,10 +29,13 @@ _FLAGS_FOR_A_SOURCE = (
 class TargetInputs(Inputs):
     target: Target
     unlabelled: Rows | None
-    label_texts: tuple[str, ...]  # for each class
+    tuning: TunerSettings
 
-    def choose_starts(self, bases: Bases) -> list[Start]:
-        return bases.choose_for_each([part.pool for part in self.target.parts])
+    def choose_starts(self, contest: Contest) -> list[Start]:
+        return contest.for_each([part.pool for part in self.target.parts], self.tuner)
+
+    def tuner(self, engine: Engine, pool: Rows) -> Tuner:
+        return Tuner(self.tuning, engine, self.target.task, pool)
 
     def text_for_mlm(self, part: Part) -> Rows:
         return less_test_text(self.unlabelled, part.test.texts) if self.unlabelled else part.pool
@@ -64,7 +69,8 @@ def read_target_inputs(request: Request, sources: Sources) -> TargetInputs:
             if sources.skipped
             else f"Every row of {', '.join(absent)} repeats the target's. Try other sources."
         )
-    inputs = TargetInputs([task], [pool], named, sources, stages, target, unlabelled, meanings)
+    tuning = tuner_settings(config, bool(target.folds), meanings)
+    inputs = TargetInputs([task], [pool], named, sources, stages, target, unlabelled, tuning)
     for part in target.parts:
         if not inputs.text_for_mlm(part):
             raise InputError("Every text in --unlabelled is a test text. Give it other texts.")

@@ -2,8 +2,9 @@
 
 import torch
 
-from tacl_peft.config import AUTO_MODELS, Config
+from tacl_peft.config import Config
 from tacl_peft.data.samplers import Sampling
+from tacl_peft.engine import hardware
 from tacl_peft.engine.base import Base
 from tacl_peft.engine.loop import Engine
 from tacl_peft.runs.recipe import recipe_of
@@ -11,6 +12,7 @@ from tacl_peft.store.nodes import Store
 from tacl_peft.training.bases import Bases
 from tacl_peft.training.epochs import EpochSettings
 from tacl_peft.training.stages import StageSettings
+from tacl_peft.training.starts import Contest
 from tacl_peft.training.tuner import TunerSettings, Tuning
 
 
@@ -22,9 +24,18 @@ def bases_of(config: Config, device: torch.device, has_mlm: bool) -> Bases:
             engine.load_word_head()  # a base without one is refused before any training
         return engine
 
-    optional = AUTO_MODELS if "auto" in config.named_models() else ()
     pooling = "own" if config.as_published and config.pooling == "auto" else config.pooling
-    return Bases(config.models(), optional, pooling, config.max_length, make_engine)
+    prompt = None if config.prompt == "auto" else config.prompt
+    return Bases(prompt, pooling, config.max_length, make_engine)
+
+
+def contest_of(config: Config, device: torch.device, bases: Bases) -> Contest:
+    on_cpu, auto, named = not hardware.is_gpu(device), config.auto, config.named_models()
+    models = config.models(on_cpu)
+    if "auto" not in named:
+        return Contest(bases, models, (), (), auto.finalists)
+    others = [name for name in auto.multilingual if not (on_cpu and name in auto.large)]
+    return Contest(bases, models, set(models) - set(named), others, auto.finalists)
 
 
 def store_of(config: Config) -> Store:

@@ -1,0 +1,84 @@
+"""Tokens before every text. They live in the tokenizer's template, so an export adds them too."""
+
+import copy
+import json
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from tokenizers.processors import TemplateProcessing
+from transformers import PreTrainedTokenizerFast
+from transformers.utils import cached_file
+
+from tacl_peft.errors import InputError
+
+_E5 = re.compile(r"(multilingual-)?e5-(small|base|large)(-v2)?")
+_E5_PROMPT = "query: "  # which its authors give for classification
+_PROMPT_NAMES = ("classification", "query")  # in a sentence-transformers folder, by preference
+
+
+def own_prompt(model: str) -> str:
+    """Give the prompt that a base was trained to read before a text, if it has one."""
+    if _E5.fullmatch(Path(model).name):
+        return _E5_PROMPT
+    try:
+        path = cached_file(model, "config_sentence_transformers.json")
+    except OSError:  # most models have none
+        return ""
+    config = json.loads(Path(path).read_bytes()) if path else {}
+    prompts = {name.lower(): text for name, text in (config.get("prompts") or {}).items()}
+    names = (config.get("default_prompt_name") or "").lower(), *_PROMPT_NAMES
+    return next((prompts[name] for name in names if name in prompts), "")
+
+
+def with_prompt(tokenizer: Any, prompt: str) -> Any:
+    """Give a tokenizer that adds the prompt once. That of an export does so already."""
+    ids = tokenizer(prompt.strip(), add_special_tokens=False)["input_ids"]
+    if not ids or tokenizer("")["input_ids"][1:][: len(ids)] == ids:
+        return tokenizer
+    if len(ids) > tokenizer.model_max_length // 2:
+        raise InputError(
+            f"The prompt {prompt!r} takes {len(ids)} of a text's {tokenizer.model_max_length} "
+            "tokens. Shorten it, or raise max_length."
+        )
+    return with_prefix(tokenizer, ids, "A prompt", "--set prompt=''")
+
+
+def with_prefix(tokenizer: Any, ids: Sequence[int], purpose: str, instead: str) -> Any:
+    """Make a tokenizer that adds `ids`. It is generic: `BertTokenizer` resets its template."""
+    if not hasattr(tokenizer, "backend_tokenizer"):
+        raise InputError(
+            f"{purpose} needs a fast tokenizer, which {type(tokenizer).__name__} is not. "
+            f"Try {instead}."
+        )
+    backend = copy.deepcopy(tokenizer.backend_tokenizer)
+    backend.no_padding()
+    backend.no_truncation()
+    word = tokenizer.unk_token or "a"
+    single, pair = backend.encode(word), backend.encode(word, word)
+    backend.post_processor = TemplateProcessing(
+        single=_template(single, ids),
+        pair=_template(pair, ids),
+        special_tokens=[
+            {"id": f"t{own}", "ids": [own], "tokens": [backend.id_to_token(own)]}
+            for own in sorted({*ids, *single.ids, *pair.ids})
+        ],
+    )
+    return PreTrainedTokenizerFast(
+        tokenizer_object=backend,
+        model_max_length=tokenizer.model_max_length,
+        model_input_names=tokenizer.model_input_names,
+        **tokenizer.special_tokens_map,
+    )
+
+
+def _template(sample: Any, ids: Sequence[int]) -> list[str]:
+    """Work out the template that made `sample`, and put `ids` before its first text."""
+    pieces: list[str] = []
+    for token, segment, text in zip(sample.ids, sample.type_ids, sample.sequence_ids, strict=True):
+        if text is None:
+            pieces.append(f"t{token}:{segment}")
+        elif (piece := f"${'AB'[text]}:{segment}") not in pieces:
+            pieces += [piece] if text else [*(f"t{own}:{segment}" for own in ids), piece]
+    return pieces
