@@ -119,6 +119,8 @@ class LoraConfig(Section):
 
 class StageConfig(Section):
     steps: Count | None = None  # else one pass
+    class_rows: Count = 256
+    names: bool = True
 
 
 class ProbeConfig(Section):

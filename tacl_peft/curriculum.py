@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 MLM = "mlm"  # the task of a masked-language stage
+NAMES = "names"  # among a stage's tasks, it trains the others against their labels' names
 DEFAULT_SOURCES = (  # the group `default`
     *("mnli", "snli", "qnli", "rte", "boolq", "paws"),
     *("cola", "sst2", "cr", "subj", "trec", "scicite", "banking77", "clinc"),

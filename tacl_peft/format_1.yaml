@@ -37,7 +37,7 @@ any mode:
     {variant: heads, sampler: null, samples: null, epochs: 6, patience: 2, temperature: 2,
      validation_rows: 1000}
   lora: {rank: 8, alpha: 16, layers: null}
-  stage: {steps: null}
+  stage: {steps: null, class_rows: 256, names: false}
   probe: {name: null, screen: ridge, folds: null, steps: null, passes: 3}
   final: {steps: null, passes: 6, seeds: 3, rate: null, rates: null}
   rate: 5.0e-4

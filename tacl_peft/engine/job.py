@@ -66,14 +66,6 @@ class Head:
 
 
 @dataclass(frozen=True)
-class Names:
-    """A text for each class. A fitted head shrinks toward their vectors, and not toward zero."""
-
-    examples: Examples
-    most_weight: float  # the job's rows choose how much they count, from zero up to this
-
-
-@dataclass(frozen=True)
 class Epoch:
     """A job's place in a longer training. Past the first, it starts from the last one's weights."""
 
@@ -95,7 +87,9 @@ class Job:
     epoch: Epoch | None = None  # only such a job takes the next two, and task vectors in `start`
     shared_head: bool = False  # one softmax over all the heads, which also reads the task's number
     texts_apart: bool = False  # the rows are `paired`, and the head reads both vectors
-    names: Names | None = None  # only a job on the target, with one head, takes them
+    names: Examples | None = None  # a text for each class, of a lone head or of the objective
+    name_weight: float = 0.0  # the most that a fitted head shrinks toward them, and not to zero
+    choices: tuple[np.ndarray, ...] = ()  # the names that each step scores its rows against
 
     @property
     def first_step(self) -> int:
@@ -126,12 +120,21 @@ class Job:
 
     @property
     def tokens(self) -> int:
-        return int(self.examples.lengths[np.concatenate(self.batches)].sum())
+        return int(sum(own.sum() for own in self.lengths_by_step()))
+
+    def lengths_by_step(self) -> list[np.ndarray]:
+        """Give the lengths of all that each step encodes."""
+        lengths = [self.examples.lengths[rows] for rows in self.batches]
+        if not (self.names and self.choices):
+            return lengths
+        names = (self.names.lengths[own] for own in self.choices)
+        return [np.append(*both) for both in zip(lengths, names, strict=True)]
 
     def rows_digest(self) -> str:
         """Hash the tokens and labels, in the batches that they are trained in."""
         examples, digest = self.examples, hashlib.sha256()
-        for array in examples.ids, examples.segments, examples.lengths, *self.batches:
+        names = (self.names.ids, self.names.lengths, *self.choices) if self.names else ()
+        for array in examples.ids, examples.segments, examples.lengths, *self.batches, *names:
             digest.update(np.append(array, -1).astype("<i4").data)
         digest.update(examples.labels.astype("<f8").data)
         return digest.hexdigest()

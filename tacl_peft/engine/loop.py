@@ -75,7 +75,7 @@ class Engine:
 
     def cohort_size(self, job: Job) -> int:
         """Count how many jobs like this one would train together."""
-        loads = [self._load(job.examples, job.batches)] * (self._most_members or _MOST_JOBS)
+        loads = [self._load(job.lengths_by_step())] * (self._most_members or _MOST_JOBS)
         return len(self.memory.plan(loads, self._most_members, training=True)[0])
 
     def features(self, weights: Sequence[Weights], examples: Examples) -> list[Tensor]:
@@ -91,7 +91,7 @@ class Engine:
             found = encode(encoders, [examples] * len(members), tokens, rows, vectors)
             return list(torch.stack(found).cpu())
 
-        load = self._load(examples, longest_first(examples, tokens))
+        load = self._load([examples.lengths[rows] for rows in longest_first(examples, tokens)])
         return list(self._in_cohorts(work, [load] * len(weights), training=False))
 
     def predict(self, weights: Sequence[Weights], examples: Examples) -> list[np.ndarray]:
@@ -102,11 +102,11 @@ class Engine:
             outputs.append(logits(self.base.head, heads, pooled[None])[0].numpy())
         return outputs
 
-    def _load(self, examples: Examples, batches: Sequence[np.ndarray]) -> Load:
-        lengths = [examples.lengths[rows] for rows in batches]
+    def _load(self, lengths: Sequence[np.ndarray]) -> Load:
+        """Describe the largest of the batches that have these lengths."""
         padded = not self.backend.takes_cohorts
         tokens = max(len(batch) * batch.max() if padded else batch.sum() for batch in lengths)
-        return Load(max(map(len, lengths)), int(tokens), int(examples.lengths.max()))
+        return Load(max(map(len, lengths)), int(tokens), int(np.concatenate(lengths).max()))
 
     def _in_cohorts(
         self, work: Callable[[list[int], int], list[T]], loads: list[Load], training: bool
@@ -124,7 +124,7 @@ class Engine:
         # A cohort has one objective, and an epoch trains alone.
         for _, group in groupby(jobs, lambda job: job if job.epoch else job.objective):
             alike = list(group)
-            loads = [self._load(job.examples, job.batches) for job in alike]
+            loads = [self._load(job.lengths_by_step()) for job in alike]
             yield from self._in_cohorts(partial(on, among=alike), loads, training=True)
 
     def _train(self, jobs: list[Job], rows: int, description: str) -> list[Trained]:

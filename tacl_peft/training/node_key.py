@@ -19,6 +19,7 @@ _IMPLIED: dict[str, list[object]] = {
     "fit.ridge_penalty": [100],
     "objective": ["supervised", "masked"],  # which `heads` tells apart
     "row_weights": [None],
+    "name_weight": [0],
 }
 
 
@@ -39,6 +40,7 @@ def node_key(base: str, parent: str | None, job: Job, recipe: Recipe) -> str:
         **{f"fit.{name}": value for name, value in asdict(recipe.fit).items()},
         "objective": job.objective,
         "row_weights": None if job.row_weights is None else job.row_weights.tolist(),
+        "name_weight": job.name_weight,
     }
     listed = {name: own for name, own in fields.items() if own not in _IMPLIED.get(name, ())}
     content = json.dumps([RECIPE_VERSION, base, parent, job.rows_digest(), listed], sort_keys=True)

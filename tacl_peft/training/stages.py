@@ -3,13 +3,14 @@
 import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Self
 
 import numpy as np
 
-from tacl_peft.curriculum import MLM, Curriculum, Stage
+from tacl_peft.curriculum import MLM, NAMES, Curriculum, Stage
 from tacl_peft.data.kinds import Kind
+from tacl_peft.data.label_names import label_texts
 from tacl_peft.data.samplers import shuffled_batches, steps_for
 from tacl_peft.data.sources import Sources
 from tacl_peft.data.task import Rows
@@ -18,6 +19,7 @@ from tacl_peft.engine.examples import Examples
 from tacl_peft.engine.job import Job, joint_job
 from tacl_peft.errors import InputError, suggest
 from tacl_peft.runs.result import TrainedStage
+from tacl_peft.training.names_job import first_of_each_class, names_job
 
 _TOKENIZED_WINDOWS = 32  # kept at a time, so that memory does not grow with the graph
 _MLM_PASSES, _MLM_ENOUGH_ROWS = 10, 4096  # a few texts are passed over until they make this many
@@ -32,6 +34,7 @@ class StageSettings:
     rate: float
     seed: int
     most_repeats: int  # of the target's rows, in one pass of a joint stage
+    class_rows: int  # the most, in a stage against names
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,7 @@ class _Window:
     task: str
     first_row: int
     rows: int
+    capped: bool = False  # it counts only the first `class_rows` of each class
 
 
 class Stages:
@@ -61,6 +65,7 @@ class Stages:
         self._settings, self._base, self._sources, self._text = settings, base, sources, text
         self._target, self._pool = target, pool
         self._tokenized = lru_cache(_TOKENIZED_WINDOWS)(self._tokenize)
+        self._capped = cache(self._cap)
 
     def seeing(self, rows: np.ndarray) -> Self:
         """Give the same stages, with only these of the pool's labels."""
@@ -73,7 +78,11 @@ class Stages:
 
     def is_public(self, curriculum: Curriculum) -> bool:
         """Say whether a curriculum trains on sources alone, and on none of the target's rows."""
-        return all(task in self._sources.by_name for stage in curriculum for task in stage.tasks)
+        return not self.holds_labels(curriculum) and all(s.name != MLM for s in curriculum)
+
+    def is_against_names(self, stage: Stage) -> bool:
+        """Say whether a stage has the word for that. A user's own task may have it as its name."""
+        return NAMES in stage.tasks and NAMES not in (self._target, *self._sources.by_name)
 
     def full_steps(self, tasks: tuple[str, ...]) -> int:
         """Count the steps of one pass, unless `stage.steps` says otherwise."""
@@ -83,6 +92,10 @@ class Stages:
         """Make the last stage's job, but for its parent's weights."""
         settings, windows = self._settings, self._windows(curriculum)
         rows, steps = np.arange(sum(w.rows for w in windows)), self._steps(curriculum[-1], windows)
+        if self.is_against_names(curriculum[-1]):
+            tasks = [(self._tokenized(window), self._names(window.task)) for window in windows]
+            seed = settings.seed + len(curriculum)
+            return names_job(tasks, settings.batch_size, steps, settings.rate, seed)
         rows = np.repeat(rows, np.repeat(self._repeats(windows), [w.rows for w in windows]))
         places = shuffled_batches(
             len(rows), settings.batch_size, steps, settings.seed + len(curriculum)
@@ -97,7 +110,8 @@ class Stages:
 
     def describe(self, curriculum: Curriculum, node: str) -> TrainedStage:
         stage, windows, sources = curriculum[-1], self._windows(curriculum), self._sources.by_name
-        licences = {t: sources[t].licence if t in sources else _OWN_DATA for t in stage.tasks}
+        tasks = [window.task for window in windows]
+        licences = {t: sources[t].licence if t in sources else _OWN_DATA for t in tasks}
         lone = len(windows) == 1
         named = (name if lone else f"{task}: {name}" for task, name in licences.items())
         return TrainedStage(
@@ -124,29 +138,46 @@ class Stages:
         if window.task == MLM:
             texts = self._text.texts[window.first_row :][: window.rows]
             return self._base.tokenize(texts)
-        rows = self._sources.read(window.task, window.first_row, window.rows)
+        if window.capped:
+            numbers = self._capped(window.task)[window.first_row :][: window.rows]
+            rows = self._sources.read(window.task, 0, int(numbers[-1]) + 1).take(numbers)
+        else:
+            rows = self._sources.read(window.task, window.first_row, window.rows)
         return self._base.tokenize(rows.texts, rows.labels)
+
+    def _cap(self, task: str) -> np.ndarray:
+        labels = self._sources.read(task, 0, self._size(task)).labels
+        return first_of_each_class(labels, self._settings.class_rows)
+
+    def _names(self, task: str) -> Examples:
+        texts = label_texts(self._sources.by_name[task].task, None)
+        return self._base.tokenize([(text,) for text in texts])
 
     def _windows(self, curriculum: Curriculum) -> list[_Window]:
         """Place the last stage's rows. A task that comes again takes its next, then starts over."""
         ends: dict[str, int] = {}
         for stage in curriculum:
-            windows = []
-            for task, rows in self._shares(stage).items():
-                size = self._size(task)
+            windows, sizes, capped = [], self._sizes(stage), self.is_against_names(stage)
+            for task, rows in self._shares(stage, sizes).items():
+                size = sizes[task]
                 first = ends.get(task, 0) % size if stage.first_row is None else stage.first_row
-                windows.append(_Window(task, min(first, size - rows), rows))
+                windows.append(_Window(task, min(first, size - rows), rows, capped))
                 ends[task] = windows[-1].first_row + rows
         return windows
 
-    def _shares(self, stage: Stage) -> dict[str, int]:
-        """Count each task's rows: all of the target's, and an even share of the steps."""
+    def _sizes(self, stage: Stage) -> dict[str, int]:
+        """Count the rows that each of a stage's tasks has to offer."""
         if stage.name == self._target or (MLM in stage.tasks and stage.name != MLM):
             raise InputError(
                 f"In a stage, mlm stands alone and the target never; found {stage.name}."
             )
-        shares = {task: self._size(task) for task in stage.tasks}
-        steps = stage.steps or self._settings.steps
+        if not self.is_against_names(stage):
+            return {task: self._size(task) for task in stage.tasks}
+        return {task: len(self._capped(task)) for task in stage.tasks if task != NAMES}
+
+    def _shares(self, stage: Stage, sizes: dict[str, int]) -> dict[str, int]:
+        """Count each task's rows: all of the target's, and an even share of the steps."""
+        shares, steps = dict(sizes), stage.steps or self._settings.steps
         room = steps * self._settings.batch_size if steps else sum(shares.values())
         others = sorted(shares.keys() - {self._target}, key=lambda task: (shares[task], task))
         for done, task in enumerate(others):

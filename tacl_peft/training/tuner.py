@@ -15,7 +15,7 @@ from tacl_peft.data.samplers import shuffled_batches, steps_for
 from tacl_peft.data.splits import fold_numbers
 from tacl_peft.data.task import Rows, Task
 from tacl_peft.engine.examples import Examples
-from tacl_peft.engine.job import Head, Job, Names, Trained, Weights
+from tacl_peft.engine.job import Head, Job, Trained, Weights
 from tacl_peft.engine.loop import Engine
 from tacl_peft.errors import InputError
 from tacl_peft.training.estimates import Validation, resamples
@@ -82,8 +82,7 @@ class Tuner:
         self.examples = engine.base.tokenize(pool.texts, pool.labels)
         self._names = None
         if settings.name_weight and settings.label_texts:
-            names = engine.base.tokenize([(text,) for text in settings.label_texts])
-            self._names = Names(names, settings.name_weight)
+            self._names = engine.base.tokenize([(text,) for text in settings.label_texts])
 
     @cached_property
     def probe_splits(self) -> list[Split]:
@@ -186,7 +185,7 @@ class Tuner:
         heads = (Head(self.task.kind, len(rows)),)
         weights = self._weights(rows.labels)
         job = Job("supervised", start, rows, batches, heads, tuning.rate, seed, weights)
-        return replace(job, names=self._names)
+        return replace(job, names=self._names, name_weight=self.settings.name_weight)
 
     def _weights(self, labels: np.ndarray) -> np.ndarray:
         return class_weights(self.settings.class_weights, self.task, labels)

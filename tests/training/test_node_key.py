@@ -27,9 +27,11 @@ OTHER_JOB = {
     "rate": [1.0],
     "seed": [1],
     "row_weights": [np.arange(24.0)],
+    "names": [tiny.examples(3), tiny.examples(3, seed=1)],
+    "name_weight": [0.5],
 }
-# The parent's id stands for `start`. The rest are for epochs and the target, which are no nodes.
-NOT_IN_THE_KEY = {"start", "epoch", "shared_head", "texts_apart", "names"}
+# The parent's id stands for `start`. The rest are for multi-task epochs, which are no nodes.
+NOT_IN_THE_KEY = {"start", "epoch", "shared_head", "texts_apart"}
 
 
 def key(base="base", parent=None, job=JOB, recipe=RECIPE):
@@ -38,11 +40,12 @@ def key(base="base", parent=None, job=JOB, recipe=RECIPE):
 
 def test_every_field_that_decides_the_weights_changes_the_id():
     assert {own.name for own in fields(Recipe)} == OTHER_RECIPE.keys()
-    assert {own.name for own in fields(Job)} == OTHER_JOB.keys() | NOT_IN_THE_KEY
+    assert {own.name for own in fields(Job)} == OTHER_JOB.keys() | NOT_IN_THE_KEY | {"choices"}
     assert len(fields(Lora)) == len(OTHER_RECIPE["lora"]) - 1
     ids = [key(), key(base="other"), key(parent="other")]
     ids += [key(recipe=replace(RECIPE, **{k: v})) for k, own in OTHER_RECIPE.items() for v in own]
     ids += [key(job=replace(JOB, **{k: v})) for k, own in OTHER_JOB.items() for v in own]
+    ids += [key(job=replace(JOB, names=tiny.examples(3), choices=(np.arange(n),))) for n in (2, 3)]
     assert len(set(ids)) == len(ids)
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tacl_peft.config import ROOT, Config, TaskConfig
 from tacl_peft.console import log
-from tacl_peft.curriculum import MLM, Stage
+from tacl_peft.curriculum import MLM, NAMES, Stage
 from tacl_peft.data.catalogue.public_tasks import CATALOGUE, DEFAULT_GROUP
 from tacl_peft.data.reading.columns import Hints
 from tacl_peft.data.samplers import SAMPLERS
@@ -19,6 +19,7 @@ _TARGET = "target"  # in a joint stage, whatever its name
 _ONLY_BEFORE = "The curriculum names {}. List only what comes before the tasks in --tasks."
 
 _Members = tuple[Spec, ...]  # a stage's tasks; none for mlm
+_NAMES = Spec(NAMES, "memory", "")  # among them, it stands for the word
 
 
 @dataclass(frozen=True)
@@ -33,11 +34,18 @@ class Lineup:
     def has_mlm(self) -> bool:
         return any(stage.name == MLM for stage in self.stages)
 
+    def is_against_names(self, stage: Stage) -> bool:
+        return NAMES in stage.tasks and all(s.name != NAMES for s in self.tasks + self.sources)
+
 
 def for_search(config: Config) -> Lineup:
     given, parser = config.tasks or (TaskConfig(task=DEFAULT_GROUP),), _parser(config)
     target, listed = _resolve(parser, config.target, given)
-    stages: list[_Members] = [(spec,) for spec in _others(listed, target)]
+    sources = _others(listed, target)
+    stages: list[_Members] = [(spec,) for spec in sources]
+    defaults = [spec for spec in sources if spec.optional and _has_useful_names(spec)]
+    if config.stage.names and defaults and all(own.name != NAMES for own in (target, *listed)):
+        stages.append((_NAMES, *defaults))
     stages += [_members(parser, own, listed, target) for own in given if _is_composed(own.task)]
     if config.unlabelled:
         stages.append(())
@@ -190,6 +198,8 @@ def _members(
         if len(words) > 1:
             raise InputError(f"In {given.task!r}, {MLM} has to be a stage of its own.")
         return ()
+    if NAMES in words and all(own.name != NAMES for own in (target, *listed) if own):
+        return _against_names(parser, given, listed, target)
     members: list[Spec] = []
     for word in words:
         own = given.model_copy(update={"task": word})
@@ -213,10 +223,31 @@ def _members(
     return distinct
 
 
+def _against_names(
+    parser: Parser, given: TaskConfig, listed: Sequence[Spec], target: Spec | None
+) -> _Members:
+    members: list[Spec] = []
+    for word in (word for word in _words(given.task) if word != NAMES):
+        own = given.model_copy(update={"task": word})
+        if word == _TARGET or (target and word == target.name):
+            raise InputError(f"In {given.task!r}, {NAMES} is for sources. Leave the target out.")
+        is_listed = any(spec.name == split(word)[1] for spec in listed)
+        specs = [_look_up(parser, own, listed)] if is_listed else parser.parse(own)
+        members += [s for s in specs if not s.in_group or is_listed or _has_useful_names(s)]
+    if not (members := _others(members, target) if target else members):
+        raise InputError(f"{given.task!r} has no source of single texts. Try {NAMES}+clinc.")
+    return _NAMES, *dict.fromkeys(members)
+
+
+def _has_useful_names(spec: Spec) -> bool:
+    """Say whether a group's task serves a stage against names. `entailment` describes no text."""
+    return not spec.public or (len(spec.public.text_columns) == 1 and bool(spec.public.labels))
+
+
 def _named(config: Config, target: Spec | None, stages: Sequence[_Members]) -> Lineup:
     targets = [target] if target else []
     specs = list(dict.fromkeys([*targets, *(spec for members in stages for spec in members)]))
-    named = dict(zip(specs, named_apart(specs), strict=True))
+    named = dict(zip(specs, named_apart(specs), strict=True))  # so no task shares the word NAMES
     if any(spec.name == MLM for spec in named.values()):
         raise InputError(
             f"{MLM!r} names the masked-language stage. Rename that task with NAME=TASK."
@@ -226,6 +257,6 @@ def _named(config: Config, target: Spec | None, stages: Sequence[_Members]) -> L
         tasks=[named[spec] for spec in targets],
         test=parse_one(config.test) if config.test else None,
         unlabelled=parse_one(config.unlabelled) if config.unlabelled else None,
-        sources=list(named.values())[len(targets) :],
+        sources=[spec for spec in named.values() if spec is not _NAMES][len(targets) :],
         stages=tuple(Stage(tuple(named[s].name for s in own) or (MLM,)) for own in stages),
     )

@@ -9,6 +9,7 @@ import torch
 
 from tacl_peft.commands.setup import wiring
 from tacl_peft.commands.setup.inputs import Inputs
+from tacl_peft.commands.setup.lineup import Lineup
 from tacl_peft.commands.setup.request import Request
 from tacl_peft.console import log
 from tacl_peft.data.sources import Sources
@@ -74,6 +75,7 @@ def prepared(request: Request, read: Callable[[Request, Sources], Read]) -> Iter
     request = replace(request, config=config)
     with closing(Sources()) as sources:
         inputs = read(request, sources)
+        _check_names(request.lineup, inputs)
         bases = wiring.bases_of(config, device, request.lineup.has_mlm)
         contest = wiring.contest_of(config, device, bases)
         identity = ranks.from_first(lambda: _identify(request, inputs, contest))
@@ -88,6 +90,13 @@ def prepared(request: Request, read: Callable[[Request, Sources], Read]) -> Iter
             f"{bases.engine(start).backend.name} back end."
         )
         yield Setup(request, inputs, identity, bases, ranks)
+
+
+def _check_names(lineup: Lineup, inputs: Inputs) -> None:
+    for stage in filter(lineup.is_against_names, inputs.stages):
+        for name in stage.tasks[1:]:
+            if not inputs.sources.by_name[name].task.kind.classes:
+                raise InputError(f"{name} is a regression, so it has no names for {stage.name}.")
 
 
 def _settle(request: Request, device: torch.device) -> str:

@@ -1,12 +1,14 @@
 """Reading and checking the rows that `search` and `train` name."""
 
-from collections.abc import Set
+from collections.abc import Collection, Set
 from dataclasses import dataclass, replace
 
 from tacl_peft.commands.setup.inputs import Inputs
+from tacl_peft.commands.setup.lineup import Lineup
 from tacl_peft.commands.setup.request import Request
 from tacl_peft.commands.setup.wiring import tuner_settings
 from tacl_peft.console import log, progress
+from tacl_peft.curriculum import Stage
 from tacl_peft.data.class_weights import class_weights
 from tacl_peft.data.label_names import label_texts
 from tacl_peft.data.sources import Sources
@@ -62,7 +64,7 @@ def read_target_inputs(request: Request, sources: Sources) -> TargetInputs:
         named["the unlabelled text"] = unlabelled
     _read_sources(request, sources, keys)
     absent = [spec.name for spec in lineup.sources if spec.name not in sources.by_name]
-    stages = tuple(stage for stage in lineup.stages if set(stage.tasks).isdisjoint(absent))
+    stages = tuple(filter(None, (_less(stage, absent, lineup) for stage in lineup.stages)))
     if absent and not (request.searches and stages):
         raise InputError(
             "No source could be loaded. Check your connection to the Hub, or give --tasks."
@@ -77,6 +79,14 @@ def read_target_inputs(request: Request, sources: Sources) -> TargetInputs:
         if request.searches:
             probe_splits(task, part.pool, config.probe_folds(), config.seed)  # or refuses the pool
     return inputs
+
+
+def _less(stage: Stage, absent: Collection[str], lineup: Lineup) -> Stage | None:
+    """Drop a stage that lacks a source. One against names goes on with those that it has."""
+    kept = tuple(task for task in stage.tasks if task not in absent)
+    if lineup.is_against_names(stage):
+        return replace(stage, tasks=kept) if len(kept) > 1 else None
+    return stage if kept == stage.tasks else None
 
 
 def _read_sources(request: Request, sources: Sources, target_keys: Set[str]) -> None:

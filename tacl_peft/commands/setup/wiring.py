@@ -45,7 +45,9 @@ def store_of(config: Config) -> Store:
 
 def stage_settings(config: Config) -> StageSettings:
     steps, most_repeats = config.stage.steps, config.final.passes
-    return StageSettings(config.batch_size, steps, config.rate, config.seed, most_repeats)
+    return StageSettings(
+        config.batch_size, steps, config.rate, config.seed, most_repeats, config.stage.class_rows
+    )
 
 
 def tuner_settings(config: Config, has_folds: bool, label_texts: tuple[str, ...]) -> TunerSettings:

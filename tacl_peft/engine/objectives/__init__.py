@@ -5,9 +5,10 @@ from types import MappingProxyType
 
 from tacl_peft.engine.job import Job
 from tacl_peft.engine.objectives.masked import MaskedWords
+from tacl_peft.engine.objectives.names import AgainstNames
 from tacl_peft.engine.objectives.protocol import Objective, Resources
 from tacl_peft.engine.objectives.supervised import start_supervised
 
 OBJECTIVES = MappingProxyType[str, Callable[[Sequence[Job], Resources], Objective]](
-    {"supervised": start_supervised, "masked": MaskedWords}
+    {"supervised": start_supervised, "masked": MaskedWords, "names": AgainstNames}
 )

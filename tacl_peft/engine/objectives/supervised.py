@@ -131,9 +131,7 @@ def _fitted_heads(jobs: Sequence[Job], given: Resources) -> list[dict[str, Tenso
     fit = given.recipe.fit
     firsts = [np.concatenate([own[: fit.rows] for own, _ in job.spans()]) for job in jobs]
     inputs = [
-        Examples.join([job.model_inputs(own), job.names.examples])
-        if job.names
-        else job.model_inputs(own)
+        Examples.join([job.model_inputs(own), job.names]) if job.names else job.model_inputs(own)
         for job, own in zip(jobs, firsts, strict=True)
     ]
     samples = map(_sample, jobs, firsts, given.features(inputs), repeat(fit.rows))
@@ -147,4 +145,4 @@ def _sample(job: Job, rows: np.ndarray, pooled: Tensor, most_rows: int) -> Sampl
     if not job.names:
         return sample
     own, names = pooled[: len(rows)], pooled[len(rows) :]
-    return replace(sample, pooled=own, names=names, name_weight=job.names.most_weight)
+    return replace(sample, pooled=own, names=names, name_weight=job.name_weight)
