@@ -9,6 +9,7 @@ NAMES = "names"  # among a stage's tasks, it trains the others against their lab
 DEFAULT_SOURCES = (  # the group `default`
     *("mnli", "snli", "qnli", "rte", "boolq", "paws"),
     *("cola", "sst2", "cr", "subj", "trec", "scicite", "banking77", "clinc"),
+    *("go_emotions", "dbpedia", "sib", "dstc_insurance", "dstc_business_bank", "dstc_retail_bank"),
 )
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tacl_peft.data.catalogue.conforming import conform, hints_for
-from tacl_peft.data.catalogue.hub import fetch, split_repository
+from tacl_peft.data.catalogue.downloads import fetch, split_repository
 from tacl_peft.data.catalogue.local_copies import LOCAL_VARIABLE, files_in
 from tacl_peft.data.catalogue.public_tasks import CATALOGUE, GLUE_REPOSITORY, GLUE_VARIABLE
 from tacl_peft.data.reading.files import read_chunks, read_file
@@ -105,10 +105,10 @@ def _read_shards(paths: Sequence[Path]) -> Table:
 def _download(spec: Spec, split: str) -> Table:
     files = CATALOGUE[spec.location].files
     try:
-        path = fetch(files.repository, files.revision, files.by_split[split])
+        path = fetch(files, split)
     except Exception as error:  # the Hub client raises its own kinds, and its HTTP library's
         advice = (
-            f"Without the Hub, put a copy in FOLDER/{spec.location}, and set local or "
+            f"Without a network, put a copy in FOLDER/{spec.location}, and set local or "
             f"{LOCAL_VARIABLE} to FOLDER."
         )
         if files.repository == GLUE_REPOSITORY:

@@ -11,7 +11,7 @@ from typing import Any, Literal
 from tacl_peft.config import TaskConfig
 from tacl_peft.curriculum import DEFAULT_SOURCES
 from tacl_peft.data.catalogue.description import UNKNOWN, PublicTask
-from tacl_peft.data.catalogue.hub import split_repository
+from tacl_peft.data.catalogue.downloads import split_repository
 from tacl_peft.data.catalogue.local_copies import Copy, Local, find_copies, glue_copy
 from tacl_peft.data.catalogue.public_tasks import CATALOGUE, DEFAULT_GROUP, groups
 from tacl_peft.data.reading.columns import Hints

@@ -40,6 +40,15 @@ def test_the_target_and_its_twins_leave_a_group(run, local, tmp_path, monkeypatc
     ]
 
 
+def test_the_default_graph_trains_its_single_texts_against_their_names(run, local):
+    def probe(candidates):
+        return [sum(len(stage.tasks) for stage in own) for own in candidates.curricula]
+
+    options = {"tasks": None, "probe": probe, "depth": 1}
+    assert run(settings=local, **options).curriculum == ["names+sst2+banking77"]
+    assert run("old", local | {"format": 1}, **options).curriculum == ["banking77"]
+
+
 def test_a_twin_that_is_asked_for_stays_with_a_warning(run, local, caplog):
     assert list(run(target="sst5", tasks="sst2", settings=local, dry_run=True).sources) == ["sst2"]
     assert "same corpus" in caplog.text

@@ -16,7 +16,7 @@ from datasets import ClassLabel, Dataset
 
 from tacl_peft.config import TaskConfig
 from tacl_peft.curriculum import DEFAULT_SOURCES
-from tacl_peft.data.catalogue import hub as hub_client
+from tacl_peft.data.catalogue import downloads
 from tacl_peft.data.catalogue.public_tasks import CATALOGUE, Listing, listing
 from tacl_peft.data.loading import Origin
 from tacl_peft.data.reading.labelled import read_task, read_test
@@ -36,6 +36,17 @@ def shards(folder, splits="train validation"):
 
 def glue(name, texts, labels, splits="train validation"):
     return "nyu-mll/glue", shards(name, splits), texts, "label", labels
+
+
+def dstc(folder, *intents):
+    repository = "amazon-science/dstc11-track2-intent-induction"
+    file = f"dstc11/{folder}/test-utterances.jsonl"
+    return repository, file, "utterance", "intent", {intent: intent for intent in intents}
+
+
+def sib(language):
+    files = f"data/{language}/train.tsv data/{language}/test.tsv"
+    return "Davlan/sib200", files, "text", "category", {"travel": "travel", "health": "health"}
 
 
 # As the Hub has them: repository, files, text columns, label column, and {a cell: its class}.
@@ -71,6 +82,19 @@ HUB = {
         *("SetFit/CR", SETFIT, "text", "label_text"),
         {"positive": "positive", "negative": "negative"},
     ),
+    "dbpedia": (
+        *("fancyzhx/dbpedia_14", shards("dbpedia_14", "test"), "content", "label"),
+        {1: "Educational Institution", 13: "Written Work"},
+    ),
+    "dstc_business_bank": dstc("test-finance", "ApplyLoan", "NetIncome"),
+    "dstc_insurance": dstc("development", "FileClaim", "GetQuote"),
+    "dstc_retail_bank": dstc("test-banking", "FindATM", "DisputeCharge"),
+    "go_emotions": (
+        *("google-research-datasets/go_emotions", shards("simplified"), "text", "labels"),
+        {(2, 3): None, (20,): "optimism", (27,): "neutral"},
+    ),
+    "sib": sib("eng_Latn"),
+    "sib_german": sib("deu_Latn"),
     "paws": (
         *("google-research-datasets/paws", shards("labeled_final"), PAIR, "label"),
         {0: "not_paraphrase", 1: "paraphrase"},
@@ -117,8 +141,8 @@ def write(path, **columns):
     frame = pd.DataFrame(columns)
     if path.suffix == ".jsonl":
         frame.to_json(path, orient="records", lines=True)
-    elif path.suffix == ".csv":
-        frame.to_csv(path, index=False)
+    elif path.suffix in (".csv", ".tsv"):
+        frame.to_csv(path, index=False, sep="," if path.suffix == ".csv" else "\t")
     else:
         frame.to_parquet(path)
     return path
@@ -182,10 +206,13 @@ def hub(repositories, tmp_path, monkeypatch):
                 return b""
             repository, _, rest = self.path.removeprefix("/datasets/").partition("/resolve/")
             revision, _, path = rest.partition("/")
+            if self.path.startswith("/github/"):
+                owner, name, revision, path = self.path.removeprefix("/github/").split("/", 3)
+                repository = f"{owner}/{name}"
             file = repositories / repository.strip("/") / path
             on_branch = not path.startswith("default/") or "convert" in revision
             body = file.read_bytes() if file.is_file() and on_branch else b""
-            self.send_response(state.status if body or self.path == "/" else 404)
+            self.send_response(state.status if body or self.path in ("/", "/github") else 404)
             self.send_header("X-Repo-Commit", revision if len(revision) == 40 else "0" * 40)
             self.send_header("ETag", f'"{crc32(body):040x}"')
             self.send_header("Content-Length", str(len(body)))
@@ -207,24 +234,26 @@ def hub(repositories, tmp_path, monkeypatch):
         "ENDPOINT": state.url,
         "HUGGINGFACE_CO_URL_TEMPLATE": state.url + "/{repo_id}/resolve/{revision}/{filename}",
         "HF_HUB_CACHE": str(state.cache),
+        "HF_ASSETS_CACHE": str(state.cache / "assets"),
         "HF_HUB_OFFLINE": False,
         "HF_HUB_DISABLE_IMPLICIT_TOKEN": True,
         "HF_HUB_DISABLE_TELEMETRY": True,
     }.items():
         monkeypatch.setattr(huggingface_hub.constants, name, value)
+    monkeypatch.setattr(downloads, "_GITHUB", f"{state.url}/github")
     huggingface_hub.close_session()
-    hub_client._outage.cache_clear()
+    downloads._outage.cache_clear()
     yield state
     finished.set()
     server.shutdown()
     server.server_close()
-    hub_client._outage.cache_clear()
+    downloads._outage.cache_clear()
 
 
 def test_twins_are_mutual_and_are_not_the_same_task():
     specs = [spec(name) for name in CATALOGUE]
     twins = {(a.name, b.name) for a in specs for b in specs if a.is_twin_of(b)}
-    pairs = {("sst2", "sst5"), ("qqp", "quora"), ("stsb", "sts")}
+    pairs = {("sst2", "sst5"), ("qqp", "quora"), ("stsb", "sts"), ("sib", "sib_german")}
     assert twins == pairs | {pair[::-1] for pair in pairs}
     assert spec("mine=sst2@9").is_twin_of(spec("sst5"))
     assert not spec("sst2").is_twin_of(spec("hf:sst5"))
@@ -255,13 +284,13 @@ def test_only_what_the_default_group_brings_is_optional():
     )
     assert (
         len({*Parser().parse(TaskConfig(task="default")), *Parser().parse(TaskConfig(task="glue"))})
-        == 18
+        == 24
     )
 
 
 def test_the_listing():
     lines = {line.name: line for line in listing()}
-    assert set(lines) == set(HUB) and len(lines) == 24
+    assert set(lines) == set(HUB) and len(lines) == 31
     assert lines["sst2"] == Listing(
         *("sst2", "classification", 1, 2, "accuracy", "unknown", "nyu-mll/glue"),
         twins=("sst5",),
@@ -298,13 +327,15 @@ def test_an_entry_loads_from_the_hub_and_fetches_a_split_when_it_is_needed(name,
     if validation := origin.validation():
         assert answers(task, read_test(task, validation, origin.hints)) == expected
     for url, file in zip(hub.files, files.split(), strict=True):
-        assert url.startswith(f"/datasets/{repository}/") and url.endswith(file)
+        host = "github" if name.startswith("dstc") else "datasets"
+        assert url.startswith(f"/{host}/{repository}/") and url.endswith(file)
     assert not [record for record in caplog.records if record.name == "tacl_peft"]
 
 
 @pytest.mark.slow
 def test_what_was_fetched_loads_again_with_no_request_and_offline(hub):
     names = ["mnli", "rte", "scicite", "cr"]  # two of one commit, the Parquet branch, and main
+    names += ["dstc_insurance"]
     sizes = [len(read(name)[1]) for name in names]
     hub.requests.clear()
     assert [len(read(name)[1]) for name in names] == sizes
@@ -315,6 +346,7 @@ def test_what_was_fetched_loads_again_with_no_request_and_offline(hub):
         "    print(len(loading.Origin(spec.Parser().parse_one(TaskConfig(task=name)), {}).train()))"
     )
     settings = {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(hub.cache), "HF_ENDPOINT": hub.url}
+    settings["HF_ASSETS_CACHE"] = str(hub.cache / "assets")
     printed = subprocess.check_output([sys.executable, "-c", script], env=os.environ | settings)
     assert list(map(int, printed.split())) == sizes and not hub.requests
 
@@ -322,14 +354,14 @@ def test_what_was_fetched_loads_again_with_no_request_and_offline(hub):
 @pytest.mark.parametrize("fault", [{"hung": True}, {"status": 503}], ids=["silent", "down"])
 def test_a_hub_that_is_out_of_reach_is_not_waited_for_task_by_task(hub, monkeypatch, fault):
     vars(hub).update(fault)
-    monkeypatch.setattr(hub_client, "_PATIENCE_SECONDS", 0.2)
+    monkeypatch.setattr(downloads, "_PATIENCE_SECONDS", 0.2)
     for name in DEFAULT_SOURCES:
         with pytest.raises(InputError, match=rf"(?s)cannot be reached.*FOLDER/{name}"):
             read(name)
-    assert len(hub.requests) <= 2  # a minute may have turned
+    assert len(hub.requests) <= 4  # two hosts, and a minute may have turned
     hub.hung, hub.status = False, 200
     later = time.monotonic() + 60
-    monkeypatch.setattr(hub_client, "time", SimpleNamespace(monotonic=lambda: later))
+    monkeypatch.setattr(downloads, "time", SimpleNamespace(monotonic=lambda: later))
     assert len(read("rte")[1]) == 8
 
 

@@ -31,7 +31,9 @@ def conform(table: Table, public: PublicTask, given: Hints) -> Table:
         found = columns.find(table, [public.label_column])
         label = found[0] if found else columns.label_column(table, Hints(given.text))
         table = _renamed(table, {label: public.label_column})
-        table = _numbered(table, public) if public.labels else table
+        table = (
+            _numbered(_of_one_label(table, public.label_column), public) if public.labels else table
+        )
     if not given.text:
         texts = _text_columns(table, public, given.label or public.label_column)
         table = _renamed(table, dict(zip(texts, public.text_columns, strict=True)))
@@ -60,6 +62,16 @@ def _renamed(table: Table, names: Mapping[str, str]) -> Table:
         columns={names.get(name, name): table.columns[name] for name in kept},
         classes={names.get(name, name): classes for name, classes in table.classes.items()},
     )
+
+
+def _of_one_label(table: Table, label: str) -> Table:
+    """Where the cells are lists of labels, keep the rows that have exactly one."""
+    cells = table.columns[label]
+    if not isinstance(cells[0], list):
+        return table
+    lone = [cell[0] if isinstance(cell, list) and len(cell) == 1 else None for cell in cells]
+    table = replace(table, columns={**table.columns, label: lone})
+    return _filtered(table, [cell is not None for cell in lone])
 
 
 def _numbered(table: Table, public: PublicTask) -> Table:

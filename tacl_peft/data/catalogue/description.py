@@ -1,6 +1,7 @@
 """What the catalogue knows of one public task."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from tacl_peft.data.kinds import KindName
 
@@ -9,13 +10,14 @@ UNKNOWN = "unknown"
 
 @dataclass(frozen=True)
 class Files:
-    """A task's data files in a Hub repository."""
+    """A task's data files in a repository."""
 
     repository: str
     revision: str
     train: str
     validation: str | None  # the official test split, where that is the only other with labels
     megabytes: float  # of both, roughly
+    host: Literal["hub", "github"] = "hub"
 
     @property
     def by_split(self) -> dict[str, str]:

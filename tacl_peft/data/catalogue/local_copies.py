@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from tacl_peft.data.catalogue.description import PublicTask
-from tacl_peft.data.catalogue.hub import split_repository
+from tacl_peft.data.catalogue.downloads import split_repository
 from tacl_peft.data.catalogue.public_tasks import CATALOGUE, GLUE, GLUE_VARIABLE
 from tacl_peft.data.reading.files import is_data, stem_of
 from tacl_peft.errors import InputError, suggest

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from types import MappingProxyType
 
 from tacl_peft.curriculum import DEFAULT_SOURCES
-from tacl_peft.data.catalogue import intents
+from tacl_peft.data.catalogue import labels
 from tacl_peft.data.catalogue.description import Files, PublicTask
 from tacl_peft.data.kinds import KindName
 
@@ -42,6 +42,33 @@ def _glue(name: str, megabytes: float, validation: str = "validation") -> Files:
 def _converted(repository: str, megabytes: float) -> Files:
     train, validation = (f"default/{split}/0000.parquet" for split in ("train", "validation"))
     return Files(repository, _CONVERTED, train, validation, megabytes)
+
+
+def _dstc(folder: str, intents: str) -> PublicTask:
+    repository = "amazon-science/dstc11-track2-intent-induction"
+    path, commit = (
+        f"dstc11/{folder}/test-utterances.jsonl",
+        "969b95a0d7365fbc6cd0e05989f1be6b44e6680c",
+    )
+    return PublicTask(
+        Files(repository, commit, path, None, 0.2, host="github"),
+        ("utterance",),
+        tuple(intents.split()),
+        label_column="intent",
+        licence="CDLA-Permissive-2.0",
+    )
+
+
+def _sib(language: str, twin: str) -> PublicTask:
+    commit, folder = "38977a667f6fc264d5c26ec57a01e16db040b358", f"data/{language}"
+    return PublicTask(
+        Files("Davlan/sib200", commit, f"{folder}/train.tsv", f"{folder}/test.tsv", 0.2),
+        ("text",),
+        tuple(labels.SIB.split()),
+        label_column="category",
+        licence="CC BY-SA 4.0",
+        twins=(twin,),
+    )
 
 
 _GLUE = {
@@ -109,7 +136,7 @@ _OTHERS = {
             "test",
         ),
         ("text",),
-        tuple(intents.BANKING77.split()),
+        tuple(labels.BANKING77.split()),
         licence="CC BY 4.0",
     ),
     "boolq": PublicTask(
@@ -123,7 +150,7 @@ _OTHERS = {
     "clinc": PublicTask(
         _parquet("clinc/clinc_oos", "155b9c710419136e17307b80d0a13e68cd46b4ec", "plus", 0.4),
         ("text",),
-        tuple(intents.CLINC.split()),
+        tuple(labels.CLINC.split()),
         label_column="intent",
         licence="CC BY 3.0",
         dropped=("oos",),  # out of scope: not an intent
@@ -133,6 +160,35 @@ _OTHERS = {
         ("text",),
         _POLARITY,
         label_column="label_text",
+    ),
+    "dbpedia": PublicTask(
+        # Its test split has rows to spare, and is an eighth of the download.
+        Files(
+            "fancyzhx/dbpedia_14",
+            "9abd46cf7fc8b4c64290f26993c540b92aa145ac",
+            "dbpedia_14/test-00000-of-00001.parquet",
+            None,
+            13,
+        ),
+        ("content",),
+        labels.DBPEDIA,
+        licence="CC BY-SA 3.0",
+        spellings=tuple(label.replace(" ", "") for label in labels.DBPEDIA),
+    ),
+    "dstc_business_bank": _dstc("test-finance", labels.DSTC_BUSINESS_BANK),
+    "dstc_insurance": _dstc("development", labels.DSTC_INSURANCE),
+    "dstc_retail_bank": _dstc("test-banking", labels.DSTC_RETAIL_BANK),
+    "go_emotions": PublicTask(
+        _parquet(
+            "google-research-datasets/go_emotions",
+            "add492243ff905527e67aeb8b80c082af02207c3",
+            "simplified",
+            3,
+        ),
+        ("text",),
+        tuple(labels.GO_EMOTIONS.split()),
+        label_column="labels",
+        licence="Apache 2.0",
     ),
     "paws": PublicTask(
         _parquet(
@@ -164,6 +220,8 @@ _OTHERS = {
     "scicite": PublicTask(
         _converted("allenai/scicite", 3), ("string",), ("method", "background", "result")
     ),
+    "sib": _sib("eng_Latn", twin="sib_german"),
+    "sib_german": _sib("deu_Latn", twin="sib"),
     "sick": PublicTask(
         _converted("RobZamp/sick", 0.5),
         ("sentence_A", "sentence_B"),

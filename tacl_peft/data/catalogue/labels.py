@@ -1,4 +1,4 @@
-"""The label names of the two intent tasks, in the order of their numbers on the Hub."""
+"""The label names of the tasks that have many, in the order of their numbers, if they have any."""
 
 BANKING77 = """
 activate_my_card age_limit apple_pay_or_google_pay atm_support automatic_top_up
@@ -46,3 +46,41 @@ international_fees calculator definition next_holiday update_playlist mpg min_pa
 change_user_name restaurant_suggestion travel_notification cancel pto_used travel_suggestion
 change_volume
 """
+
+GO_EMOTIONS = """
+admiration amusement anger annoyance approval caring confusion curiosity desire disappointment
+disapproval disgust embarrassment excitement fear gratitude grief joy love nervousness optimism
+pride realization relief remorse sadness surprise neutral
+"""
+
+DSTC_INSURANCE = """
+AddDependent CancelAutomaticBilling CancelPlan ChangeAddress ChangePlan ChangeSecurityQuestion
+CheckAccountBalance CheckPaymentStatus CreateAccount EnrollInPlan FileClaim FindAgent
+GetPolicyNumber GetQuote PayBill RemoveDependent ReportAutomobileAccident ReportBillingIssue
+RequestProofOfInsurance ResetPassword UpdateBillingFrequency UpdatePaymentPreference
+"""
+
+DSTC_BUSINESS_BANK = """
+AddUserToAccount ApplyCreditCard ApplyLoan AskConsumerPriceIndex AskLiquidityRatio CancelCheck
+ChangePin ChangeStatementDelivery CheckAccountBalance CheckCreditCardBalance CheckLoanBalance
+CloseAccount FindBranch GetBankStatement GetBranchHours GetCreditCardInfo GetCreditReport
+GetDebtIncomeRatio GetExchangeRate GetInvestmentReport GetLoanInfo GetStockQuote
+GetTreasuryBondYield MakeCreditCardPayment MakeTransfer NetIncome OnlineBankingInfo OpenAccount
+OrderCheck PayLoan PurchaseStocks RequestEmail RequestNewCard ScheduleAppointment SetAutoPayment
+UpdateEmail UpdatePhoneNumber UpdateStreetAddress
+"""
+
+DSTC_RETAIL_BANK = """
+AskAboutCashDeposits AskAboutTransferTime CheckAccountBalance CheckTransactionHistory
+CloseBankAccount DisputeCharge ExternalWireTransfer FindATM FindBranch GetBranchHours
+GetWithdrawalLimit InternalFundsTransfer OpenBankingAccount ReportLostStolenCard SetUpOnlineBanking
+UpdateEmail UpdatePhoneNumber UpdateStreetAddress
+"""
+
+DBPEDIA = (
+    *("Company", "Educational Institution", "Artist", "Athlete", "Office Holder"),
+    *("Mean of Transportation", "Building", "Natural Place", "Village", "Animal", "Plant"),
+    *("Album", "Film", "Written Work"),
+)
+
+SIB = "science/technology travel politics sports health entertainment geography"
