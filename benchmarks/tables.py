@@ -15,12 +15,27 @@ import cells
 import numpy as np
 from figures import Figure, gain_of, label, markdown, points, score_of, verdicts_gain
 from plots import plot
-from scipy.stats import spearmanr
+from scipy.stats import sem, spearmanr
 from targets import PAIRS, SINGLES
 
 DOCS = Path(__file__).parents[1] / "docs"
 GROUPS = {f"`{target}`": [target] for target in PAIRS + SINGLES}
 GROUPS |= {"Pairs": PAIRS, "Single texts": SINGLES, "All": PAIRS + SINGLES}
+NAMES_ROWS = {
+    "frozen, plain": None,
+    "frozen, balanced": "frozen, plain",
+    "frozen, with names": "frozen, balanced",
+    **dict.fromkeys(["frozen, short stage", "frozen, long stage"], "frozen, with names"),
+    "tuned, plain": "frozen, plain",
+    "tuned, with names": "tuned, plain",
+    **dict.fromkeys(
+        ["seeds averaged", "tuned, short stage", "tuned, long stage"], "tuned, with names"
+    ),
+    **{
+        f"long stage, {way}": "tuned, with names"
+        for way in ("rate 2e-4", "two passes", "against names", "rehearsed")
+    },
+}
 
 
 def of_model(folder, model):
@@ -164,6 +179,21 @@ def rankings(config):
             yield row | {"Rank correlation": f"{spearmanr(*rewards).statistic:.2f}"}
 
 
+def names(model):
+    """Each cell is one draw of one target. A gain is over the row that it builds on."""
+    found = of_model("names", model)
+    for name, under in NAMES_ROWS.items():
+        row = {"Model": name}
+        for target in dict.fromkeys(cell["target"] for cell in found):
+            own = [cell["scores"][name] for cell in found if cell["target"] == target]
+            row[f"`{target}`"] = points(fmean(own))
+        row["Mean"] = points(fmean(cell["scores"][name] for cell in found))
+        if under:
+            gains = [cell["scores"][name] - cell["scores"][under] for cell in found]
+            row |= {"Gain": f"{points(fmean(gains), '+')} ± {points(sem(gains))}", "Over": under}
+        yield row
+
+
 def whole_search():
     for cell in cells.load("whole-search"):
         for name in "ours", "stock":
@@ -179,6 +209,7 @@ def whole_search():
 
 
 TABLES = searches, fixed_curricula, rivals, costs, ideas, multitask, paper, rankings, whole_search
+TABLES += (names,)
 
 
 def with_tables(page):

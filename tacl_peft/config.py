@@ -232,6 +232,7 @@ class Config(Section):
     class_weights: Literal["auto", "none", "balanced"] | dict[str, Positive] = "auto"
     name_weight: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 0.5
     folds: Count | None = None  # else 4 for a small target with no test rows
+    fold_likeness: Annotated[float, Field(gt=0, le=1)] = 0.85
     test_rows: Count | None = None
 
     backend: Literal["auto", "packed", "stock"] = "auto"

@@ -50,6 +50,7 @@ any mode:
   class_weights: none
   name_weight: 0
   folds: null
+  fold_likeness: 1
   test_rows: null
   backend: auto
   precision: auto

@@ -92,7 +92,7 @@ class Evaluation:
     task: str
     metric: str
     score: float
-    majority: float  # of always giving these rows' commonest label
+    majority: float  # of the best constant answer for these rows
     rows: int
     classes: list[ClassScore]  # empty for regression
     confusion: list[list[int]]  # [true class][predicted class], in the order of `classes`

@@ -31,5 +31,5 @@ def plan_run(request: Request) -> Plan:
             seconds=sum(step.seconds for step in steps),
             final_seconds=final_seconds,
             time_limit=config.time_limit,
-            detectable_gain=detectable_gain(len(target.test)),
+            detectable_gain=detectable_gain(len(target.test), len(target.folds)),
         )

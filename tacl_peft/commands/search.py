@@ -16,11 +16,12 @@ from tacl_peft.errors import InputError
 from tacl_peft.evaluation.conclusion import conclude, gather
 from tacl_peft.evaluation.finals import Finals, train_finals
 from tacl_peft.evaluation.rates import choose_rates
+from tacl_peft.evaluation.rivals import rival_predictions
 from tacl_peft.evaluation.verdict import detectable_gain
 from tacl_peft.files import FORMAT
 from tacl_peft.runs.entries import Final, Trial
 from tacl_peft.runs.journal import Journal
-from tacl_peft.runs.result import Arm, Fold, Result, TrainedStage
+from tacl_peft.runs.result import Arm, Fold, Result, Rival, TrainedStage
 from tacl_peft.searching.deadline import Deadline
 from tacl_peft.searching.forecast import Forecast
 from tacl_peft.searching.loop import Search, Searched, run_searches
@@ -83,6 +84,7 @@ class _Outcome:
     stages: list[TrainedStage]  # the winner's
     rates: dict[Arm, float]
     finals: dict[Arm, list[Final]]  # for each seed
+    rivals: dict[Rival, list[float]]
 
     @classmethod
     def of(cls, searched: Searched, finals: Finals) -> Self:
@@ -92,6 +94,7 @@ class _Outcome:
             finals.tree.describe(searched.winner),
             {arm: finals.rates[curriculum] for arm, curriculum in arms.items()},
             {arm: finals.results(curriculum) for arm, curriculum in arms.items()},
+            rival_predictions(finals.part, finals.workers.tuner),
         )
 
 
@@ -155,7 +158,7 @@ class _SearchRun:
 
     def _say_what_to_expect(self) -> None:
         rows, config, engine = len(self._target.test), self._config, self._setup.engine()
-        log.info(sensitivity(rows, detectable_gain(rows)))
+        log.info(sensitivity(rows, detectable_gain(rows, len(self._target.folds))))
         is_slow = engine.device.type == "cpu" and engine.base.model.num_parameters() > _SMALL_MODEL
         if is_slow and self._setup.request.searches and not (config.time_limit or config.budget):
             log.info(
@@ -218,7 +221,7 @@ class _SearchRun:
         tried = [winner, *(trial.stages for trial in trials)]
         reached = {task for own in tried for stage in own if stage.stored for task in stage.tasks}
         rows = gather(target.test, [outcome.finals for outcome in outcomes])
-        scores, verdict = conclude(target, rows, bool(winner))
+        scores, verdict = conclude(target, rows, [own.rivals for own in outcomes], bool(winner))
         result = Result(
             format=FORMAT,
             target=target.task.name,

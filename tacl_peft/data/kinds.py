@@ -76,8 +76,8 @@ class Kind(ABC):
         return None
 
     @abstractmethod
-    def constant(self, labels: np.ndarray) -> float:
-        """Give the baseline's one answer for every row, from the labels that it may know."""
+    def constants(self, labels: np.ndarray) -> list[float]:
+        """List the answers that could score best, if one were given for all of these rows."""
 
 
 @dataclass(frozen=True)
@@ -126,8 +126,9 @@ class Classification(Kind):
 
         return softmax(logits, axis=1)
 
-    def constant(self, labels: np.ndarray) -> int:
-        return int(np.bincount(labels).argmax())
+    def constants(self, labels: np.ndarray) -> list[float]:
+        # F1 scores the second class alone, however rare it is.
+        return [int(np.bincount(labels).argmax()), 1]
 
 
 @dataclass(frozen=True)
@@ -179,8 +180,8 @@ class Regression(Kind):
     def decide(self, logits: np.ndarray) -> np.ndarray:
         return logits[:, 0].astype(float)
 
-    def constant(self, labels: np.ndarray) -> float:
-        return float(labels.mean())
+    def constants(self, labels: np.ndarray) -> list[float]:
+        return [float(labels.mean())]
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from tacl_peft.data.leaks import row_key
 from tacl_peft.data.task import Rows
 
 FEWEST_TO_SPLIT = 3
+_MOST_ROWS_COMPARED = 5000  # each with each
 
 
 def draw(rows: Rows, limit: int | None, seed: int) -> Rows:
@@ -32,23 +33,46 @@ def hold_out(rows: Rows, share: float, seed: int) -> tuple[np.ndarray, np.ndarra
     return np.flatnonzero(~is_held), np.flatnonzero(is_held)
 
 
-def fold_numbers(rows: Rows, count: int, seed: int) -> np.ndarray:
-    """Give the fold that holds each row out, or -1 for a row that always stays in training."""
-    groups, classes = _splittable(rows, seed)
+def fold_numbers(rows: Rows, count: int, seed: int, likeness: float = 1) -> np.ndarray:
+    """Give the fold that holds each row out, or -1 for a row that always stays in training.
+
+    Rows of one class that are more alike than `likeness` share a fold, as duplicates do.
+    """
+    groups, classes = _splittable(rows, seed, likeness)
     dealt = np.concatenate([np.zeros(0, int), *classes])
     by_leader = np.full(len(rows), -1)
     by_leader[dealt] = np.arange(len(dealt)) % count
     return by_leader[groups]
 
 
-def _splittable(rows: Rows, seed: int) -> tuple[np.ndarray, list[np.ndarray]]:
+def _splittable(rows: Rows, seed: int, likeness: float = 1) -> tuple[np.ndarray, list[np.ndarray]]:
     """Group the rows. Duplicates follow their first row, the leader; a tiny class is left out.
 
     Returns each row's leader, and the shuffled leaders of each class that may be split.
     """
     first_of: dict[str, int] = {}
     groups = np.array([first_of.setdefault(row_key(t), n) for n, t in enumerate(rows.texts)])
+    if likeness < 1 and len(rows) <= _MOST_ROWS_COMPARED:
+        groups = _near_leaders(rows, groups, likeness)
     leaders = np.random.default_rng([seed, 2]).permutation(np.unique(groups))
     strata = rows.kind.strata(rows.labels)
     classes = [leaders[strata[leaders] == stratum] for stratum in np.unique(strata)]
     return groups, [members for members in classes if len(members) >= FEWEST_TO_SPLIT]
+
+
+def _near_leaders(rows: Rows, leaders: np.ndarray, likeness: float) -> np.ndarray:
+    """Have each leader follow the first that is like it. Likeness is not passed along a chain."""
+    from sklearn.feature_extraction.text import TfidfVectorizer
+
+    trigrams = TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 3), use_idf=False)
+    vectors, strata = (
+        trigrams.fit_transform(map(" ".join, rows.texts)),
+        rows.kind.strata(rows.labels),
+    )
+    follows = np.full(len(rows), -1)
+    for row in np.unique(leaders):
+        if follows[row] < 0:
+            is_alike = vectors @ vectors[row].toarray()[0] > likeness
+            follows[is_alike & (strata == strata[row]) & (follows < 0)] = row
+            follows[row] = row
+    return follows[leaders]

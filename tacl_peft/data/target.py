@@ -25,6 +25,7 @@ class Splitting:
     folds: int | None  # else 4 for a small target
     test_rows: int | None  # the most
     seed: int
+    likeness: float = 1  # past which two rows stay in one outer fold
 
 
 @dataclass(frozen=True)
@@ -99,7 +100,7 @@ def _part(pool: Rows, test: Rows, limit: int | None, cap: int | None, seed: int)
 
 
 def _folded(task: Task, rows: Rows, count: int, how: Splitting) -> Target:
-    numbers = fold_numbers(rows, count, how.seed)
+    numbers = fold_numbers(rows, count, how.seed, how.likeness)
     # The rows are in the order of a stratified draw, so the first ones are such a draw too.
     tested = np.flatnonzero(numbers >= 0)[: how.test_rows]
     folds = tuple(

@@ -26,8 +26,11 @@ class Task:
         return METRICS[self.metric](labels, predictions)
 
     def majority_score(self, known: np.ndarray, labels: np.ndarray) -> float:
-        """Score the constant baseline of the `known` labels on `labels`."""
-        return self.score(labels, np.full(len(labels), self.kind.constant(known)))
+        """Score on `labels` the one answer that does best on the `known` labels."""
+        best = max(
+            self.kind.constants(known), key=lambda c: self.score(known, np.full_like(known, c))
+        )
+        return self.score(labels, np.full(len(labels), best))
 
 
 @dataclass(frozen=True, eq=False)

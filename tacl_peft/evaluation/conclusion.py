@@ -7,10 +7,11 @@ import numpy as np
 from tacl_peft.data.metrics import METRICS, is_constant
 from tacl_peft.data.target import Target
 from tacl_peft.data.task import Rows
-from tacl_peft.evaluation.verdict import DIRECT, judge, mean_score
+from tacl_peft.evaluation.resampling import Clusters
+from tacl_peft.evaluation.verdict import DIRECT, interval, judge, mean_score, resampled_scores
 from tacl_peft.runs.entries import Final
 from tacl_peft.runs.predictions import TestedRows
-from tacl_peft.runs.result import Arm, Scores, Verdict
+from tacl_peft.runs.result import Arm, Rival, Scores, Verdict
 
 
 def gather(test: Rows, parts: Sequence[Mapping[Arm, Sequence[Final]]]) -> TestedRows:
@@ -30,18 +31,30 @@ def gather(test: Rows, parts: Sequence[Mapping[Arm, Sequence[Final]]]) -> Tested
     )
 
 
-def conclude(target: Target, rows: TestedRows, has_curriculum: bool) -> tuple[Scores, Verdict]:
+def conclude(
+    target: Target,
+    rows: TestedRows,
+    rivals: Sequence[Mapping[Rival, list[float]]],  # each part's predictions
+    has_curriculum: bool,
+) -> tuple[Scores, Verdict]:
     metric, labels = METRICS[target.task.metric], np.array(rows.labels)
-    curriculum, direct = np.array(rows.curriculum), np.array(rows.direct)
-    trained: dict[Arm, np.ndarray] = {"direct": direct}
+    arms: dict[Arm, np.ndarray] = {"direct": np.array(rows.direct)}
     if has_curriculum:
-        trained = {"curriculum": curriculum, "direct": direct}
+        arms = {"curriculum": np.array(rows.curriculum), **arms}
+    clusters = Clusters.of(rows.texts, [len(part.test) for part in target.folds])
+    means = {arm: mean_score(metric, labels, own) for arm, own in arms.items()}
+    resampled = {arm: resampled_scores(metric, labels, own, clusters) for arm, own in arms.items()}
     scores = Scores(
-        curriculum=mean_score(metric, labels, curriculum),
-        direct=mean_score(metric, labels, direct),
+        curriculum=means.get("curriculum", means["direct"]),
+        direct=means["direct"],
         majority=target.task.majority_score(target.whole.pool.labels, labels),
         rows=len(labels),
-        seeds=len(direct),
-        constant=[arm for arm, seeds in trained.items() if any(map(is_constant, seeds))],
+        seeds=len(rows.direct),
+        constant=[arm for arm, seeds in arms.items() if any(map(is_constant, seeds))],
+        baselines={
+            name: metric(labels, np.array([answer for part in rivals for answer in part[name]]))
+            for name in rivals[0]
+        },
+        intervals={arm: list(interval(own)) for arm, own in resampled.items()},
     )
-    return scores, judge(metric, labels, curriculum, direct) if has_curriculum else DIRECT
+    return scores, judge([*means.values()], [*resampled.values()]) if has_curriculum else DIRECT

@@ -8,6 +8,7 @@ import numpy as np
 
 from tacl_peft.config import CompareConfig
 from tacl_peft.data.metrics import METRICS, accuracy
+from tacl_peft.evaluation.resampling import Clusters
 from tacl_peft.evaluation.verdict import RESAMPLES, gain, interval, mean_score, resampled_scores
 from tacl_peft.runs.comparison import Cell, Charge, Figures, Interval, Line, Standings
 from tacl_peft.runs.entries import Trial
@@ -29,7 +30,8 @@ def score_run(run: RunFolder) -> ScoredRun:
     """Read a finished run, and resample its scores just as its verdict did."""
     result, rows = run.search_result(), run.tested_rows()
     labels, arms = np.array(rows.labels), np.array([rows.curriculum, rows.direct])
-    scores = [resampled_scores(METRICS[result.metric], labels, arm) for arm in arms]
+    clusters = Clusters.of(rows.texts, [fold.rows for fold in result.folds])
+    scores = [resampled_scores(METRICS[result.metric], labels, arm, clusters) for arm in arms]
     return ScoredRun(
         result,
         [entry for entry in read_entries(run.journal) if isinstance(entry, Trial)],

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import stats
 
 from tacl_peft.data.metrics import Metric
+from tacl_peft.evaluation.resampling import Clusters
 from tacl_peft.runs.result import Verdict
 
 RESAMPLES = 2000
@@ -17,9 +18,10 @@ _ERRORS_TO_DETECT = 1.96 + 0.84  # for a 95% interval to lie above zero four tim
 DIRECT = Verdict("direct", 0.0, 0.0, 0.0, "direct")
 
 
-def detectable_gain(test_rows: int) -> float:
+def detectable_gain(test_rows: int, folds: int) -> float:
     """Estimate the smallest true gain that will mostly be called `better`."""
-    return min(1.0, _ERRORS_TO_DETECT * (_DISAGREEMENT / test_rows) ** 0.5)
+    widening = 1 + folds / (folds - 1) if folds > 1 else 1  # of the variance, by drawing folds too
+    return min(1.0, _ERRORS_TO_DETECT * (widening * _DISAGREEMENT / test_rows) ** 0.5)
 
 
 def mean_score(metric: Metric, labels: np.ndarray, predictions: np.ndarray) -> float:
@@ -27,7 +29,9 @@ def mean_score(metric: Metric, labels: np.ndarray, predictions: np.ndarray) -> f
     return float(np.mean([metric(labels, seed) for seed in predictions]))
 
 
-def resampled_scores(metric: Metric, labels: np.ndarray, predictions: np.ndarray) -> np.ndarray:
+def resampled_scores(
+    metric: Metric, labels: np.ndarray, predictions: np.ndarray, clusters: Clusters | None = None
+) -> np.ndarray:
     """Resample the score over rows and seeds. Arrays of one shape draw alike, so they pair."""
     random, seeds = np.random.default_rng(0), len(predictions)
 
@@ -35,7 +39,9 @@ def resampled_scores(metric: Metric, labels: np.ndarray, predictions: np.ndarray
         chosen = np.ix_(random.integers(seeds, size=seeds), rows)
         return mean_score(metric, labels[rows], predictions[chosen])
 
-    return _bootstrap([len(labels)], score, random)
+    if clusters is None or clusters.are_single_rows:
+        return _bootstrap([len(labels)], score, random)
+    return np.array([score(clusters.draw(random)) for _ in range(RESAMPLES)])
 
 
 def gain(curriculum: np.ndarray | float, direct: np.ndarray | float) -> np.ndarray:
@@ -48,13 +54,9 @@ def interval(resampled: np.ndarray) -> tuple[float, float]:
     return float(low), float(high)
 
 
-def judge(
-    metric: Metric, labels: np.ndarray, curriculum: np.ndarray, direct: np.ndarray
-) -> Verdict:
-    """Say whether the curriculum beat direct fine-tuning, by a paired bootstrap."""
-    arms = curriculum, direct
-    low, high = interval(gain(*(resampled_scores(metric, labels, arm) for arm in arms)))
-    delta = float(gain(*(mean_score(metric, labels, arm) for arm in arms)))
+def judge(scores: Sequence[float], resampled: Sequence[np.ndarray]) -> Verdict:
+    """Say whether the curriculum beat direct. Each pair is the curriculum's, and then direct's."""
+    delta, (low, high) = float(gain(*scores)), interval(gain(*resampled))
     return Verdict(
         outcome="better" if min(low, delta) > 0 else "worse" if max(high, delta) < 0 else "unclear",
         delta=delta,

@@ -1,10 +1,11 @@
 """What `result.json` holds. Scores are fractions."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Literal
 
 Arm = Literal["curriculum", "direct"]
+Rival = Literal["tfidf", "frozen"]
 Stopped = Literal["budget", "time_limit"]
 
 
@@ -24,10 +25,13 @@ class Scores:
 
     curriculum: float
     direct: float
-    majority: float
+    majority: float  # of the best constant answer
     rows: int
     seeds: int
     constant: list[Arm]  # those that gave one answer for every row, on some seed
+    # The first release recorded neither of these.
+    baselines: dict[Rival, float] = field(default_factory=dict)
+    intervals: dict[Arm, list[float]] = field(default_factory=dict)  # 95%, low and high
 
 
 @dataclass(frozen=True)

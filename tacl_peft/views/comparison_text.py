@@ -55,7 +55,7 @@ def _facts(figures: Figures, published: float | None) -> dict[str, str]:
         "Metric": figures.metric,
         "Score": _number(figures.score.mean),
         "Accuracy": _number(accuracy),
-        "Majority class": _number(figures.majority),
+        "Best constant": _number(figures.majority),
         "Test rows": f"{figures.rows:,}",
         "Gain": _points(figures.gain, "+") if any(figures.curricula) else "",
         "Published": _number(published),

@@ -20,13 +20,15 @@ _MOST_CHILDREN, _MOST_MATRIX_CLASSES, _MOST_MIX_UPS = 8, 20, 15
 def summary(result: Result | MultitaskResult) -> str:
     if isinstance(result, MultitaskResult):
         return _multitask_summary(result)
+    scores = wording.scores(result)
+    ranges = {arm: f"  ({text})" for arm, text in wording.intervals(result).items()}
     return "\n".join(
         [
             wording.verdict_sentence(result),
             *wording.cautions(result),
             "",
             f"{one_line(result.target)}: {result.metric} on {wording.how_tested(result)}",
-            *(f"  {name:16}{100 * score:5.1f}" for name, score in wording.scores(result).items()),
+            *(f"  {name:16}{100 * own:5.1f}{ranges.get(name, '')}" for name, own in scores.items()),
             "",
             aligned(list(wording.facts(result).items())),
         ]
@@ -34,7 +36,7 @@ def summary(result: Result | MultitaskResult) -> str:
 
 
 def _multitask_summary(result: MultitaskResult) -> str:
-    rows = [["Task", "Metric", "Score", "Majority class", "Test rows"]]
+    rows = [["Task", "Metric", "Score", "Best constant", "Test rows"]]
     for name, own in result.details.items():
         scores = map(points, (result.tasks[name], own.majority))
         rows.append([name, own.metric, *scores, f"{own.test_rows:,}"])
@@ -112,7 +114,7 @@ def evaluation_tables(found: Evaluation) -> str:
     classes, confusion = found.classes, found.confusion
     score = (
         f"{found.task}: {found.metric} {points(found.score)} on {found.rows:,} rows "
-        f"(majority class {points(found.majority)})"
+        f"(best constant {points(found.majority)})"
     )
     if not classes:
         return score

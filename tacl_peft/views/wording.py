@@ -9,6 +9,8 @@ from tacl_peft.runs.entries import EndedEpoch, Trial
 from tacl_peft.runs.multitask import MultitaskResult
 from tacl_peft.runs.result import Cost, Result
 
+_RIVAL_FEATURES = {"tfidf": "TF-IDF", "frozen": "the frozen base"}
+_RIVAL_NAMES = {"tfidf": "TF-IDF", "frozen": "frozen base"}
 _MOST_NAMES = 12
 _FEWEST_ROWS = 30  # below about this, a bootstrap's interval is too narrow
 
@@ -18,6 +20,18 @@ def points(score: float, sign: str = "") -> str:
 
 
 def verdict_sentence(result: Result) -> str:
+    """Give the verdict. If a rival beat the model that ships, that comes first."""
+    ours, rivals = getattr(result.test, result.verdict.ship), result.test.baselines
+    best = max(rivals, key=rivals.__getitem__, default=None)
+    if best is None or round(100 * rivals[best], 1) <= round(100 * ours, 1):
+        return _against_direct(result)
+    return (
+        f"A linear model on {_RIVAL_FEATURES[best]} beat ours, {points(rivals[best])} to "
+        f"{points(ours)}. {_against_direct(result)}"
+    )
+
+
+def _against_direct(result: Result) -> str:
     verdict = result.verdict
     if verdict.outcome == "direct":
         cause = "No curriculum beat direct fine-tuning in the search"
@@ -38,12 +52,13 @@ def cautions(result: Result) -> list[str]:
     test = result.test
     notes = [f"The {arm} model is constant: one answer for every row." for arm in test.constant]
     if max(test.curriculum, test.direct) <= test.majority:
-        notes.append("No model beats always giving the commonest answer.")
+        notes.append("No model beats giving the same answer for every row.")
     if result.curriculum and test.rows < _FEWEST_ROWS:
         notes.append(f"With only {test.rows} test rows, the interval itself cannot be trusted.")
     if result.folds:
         notes.append(
-            "The scores are those of the procedure: the shipped model is trained on all rows."
+            "The scores are those of the procedure: the shipped model is trained on all rows. "
+            "Folds of a training file can overstate live traffic: give some with --test."
         )
     return notes
 
@@ -58,13 +73,20 @@ def how_tested(result: Result) -> str:
 
 
 def scores(result: Result) -> dict[str, float]:
-    found = {"direct": result.test.direct, "majority class": result.test.majority}
+    rivals = {_RIVAL_NAMES[name]: score for name, score in result.test.baselines.items()}
+    found = {"direct": result.test.direct, **rivals, "best constant": result.test.majority}
     return {"curriculum": result.test.curriculum, **found} if result.curriculum else found
 
 
+def intervals(result: Result) -> dict[str, str]:
+    """Give the 95% interval of each of our own models, in points."""
+    return {arm: " to ".join(map(points, ends)) for arm, ends in result.test.intervals.items()}
+
+
 def score_rows(result: Result) -> list[list[str]]:
-    rows = [[name, f"{score:.4f}"] for name, score in scores(result).items()]
-    return [[f"On {how_tested(result)}", result.metric], *rows]
+    ranges = intervals(result)
+    rows = [[name, f"{own:.4f}", ranges.get(name, "")] for name, own in scores(result).items()]
+    return [[f"On {how_tested(result)}", result.metric, "95% interval, in points"], *rows]
 
 
 def stage_rows(result: Result | MultitaskResult) -> list[Sequence[object]]:
@@ -74,7 +96,7 @@ def stage_rows(result: Result | MultitaskResult) -> list[Sequence[object]]:
 
 
 def task_rows(result: MultitaskResult) -> list[list[str]]:
-    rows = [["Task", "Metric", "Score", "Majority class", "Test rows", "Licence of its data"]]
+    rows = [["Task", "Metric", "Score", "Best constant", "Test rows", "Licence of its data"]]
     for name, own in result.details.items():
         found = (f"{score:.4f}" for score in (result.tasks[name], own.majority))
         rows.append([name, own.metric, *found, str(own.test_rows), own.licence])
@@ -126,7 +148,7 @@ def multitask_sentence(result: MultitaskResult) -> str:
 
 def multitask_cautions(result: MultitaskResult) -> list[str]:
     return [
-        f"On {name}, it does not beat always giving the commonest answer."
+        f"On {name}, it does not beat giving the same answer for every row."
         for name, score in result.tasks.items()
         if score <= result.details[name].majority
     ]

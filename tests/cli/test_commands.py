@@ -24,7 +24,7 @@ def test_search_show_export_predict_evaluate(search_flags, inputs, tmp_path, cap
     assert printed == json.loads((tmp_path / "run/result.json").read_text())
     assert printed == json.loads(call("show", "run", "--json").stdout)
     shown = call("show", "run").stdout
-    assert f"Ship the {printed['verdict']['ship']} model" in shown and "majority class" in shown
+    assert f"Ship the {printed['verdict']['ship']} model" in shown and "best constant" in shown
     call("export", "run", "-o", "model")
     lines = call("predict", "model", inputs.target, "--json").stdout.splitlines()
     assert len(lines) == 96 and 1 / 3 < json.loads(lines[0])["score"] <= 1

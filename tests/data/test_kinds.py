@@ -45,6 +45,6 @@ def test_the_loss_the_decision_and_the_baseline(kind, labels, logits, losses, de
     targets = torch.tensor(kind.targets(labels))[:, None]
     found = kind.losses(torch.tensor(logits), targets, torch.zeros_like(targets))
     assert found[:, 0].tolist() == pytest.approx(losses)
-    assert (kind.decide(logits).tolist(), kind.constant(labels)) == (decided, constant)
+    assert (kind.decide(logits).tolist(), kind.constants(labels)[0]) == (decided, constant)
     assert kind.outputs == logits.shape[1]
     assert (kind.probabilities(logits) is None) == (kind is not CLASSES)

@@ -36,3 +36,12 @@ def test_always_yes_scores_the_papers_f1_on_mrpc():
     labels = np.array([1] * 279 + [0] * 129)
     task = Task("mrpc", Classification(("no", "yes")), "f1", ("a", "b"), "label")
     assert round(task.majority_score(np.array([1, 1, 0]), labels), 3) == 0.812
+
+
+@pytest.mark.parametrize(("metric", "score"), [("f1", 0.528), ("accuracy", 0.641)])
+def test_the_floor_is_the_best_constant_for_the_metric_even_if_that_is_the_rarer_class(
+    metric, score
+):
+    labels = np.array([1] * 359 + [0] * 641)
+    task = Task("qqp", Classification(("no", "yes")), metric, ("a", "b"), "label")
+    assert round(task.majority_score(np.array([0, 0, 1]), labels), 3) == score

@@ -66,7 +66,12 @@ def assert_holds(found, expected, tolerance=0.0):
 
 def assert_same_result(found, expected):
     """Another CPU rounds a little differently, and takes another time."""
-    assert_holds(found, {key: own for key, own in expected.items() if key != "cost"}, 1e-3)
+    same = {key: own for key, own in expected.items() if key != "cost"}
+    if expected.get("folds"):  # the release's interval left out the folds' luck, and was too narrow
+        old, new = expected["verdict"], found["verdict"]
+        assert new["low"] <= old["low"] and old["high"] <= new["high"]
+        same["verdict"] = {key: old[key] for key in ("delta", "ship")}
+    assert_holds(found, same, 1e-3)
 
 
 def journalled(run):

@@ -45,7 +45,7 @@ class TargetInputs(Inputs):
 
 def read_target_inputs(request: Request, sources: Sources) -> TargetInputs:
     config, lineup, objects = request.config, request.lineup, request.objects
-    splitting = Splitting(config.folds, config.test_rows, config.seed)
+    splitting = Splitting(config.folds, config.test_rows, config.seed, config.fold_likeness)
     target, keys = load_target(lineup.tasks[0], lineup.test, objects, splitting)
     task, pool = target.task, target.whole.pool
     log.info(_describe(target))
