@@ -4,7 +4,8 @@ import logging
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator
+import time
+from collections.abc import Iterable, Iterator, Sized
 from contextlib import ExitStack, contextmanager
 from typing import TypeVar
 
@@ -13,6 +14,8 @@ from tqdm import tqdm
 T = TypeVar("T")
 
 log = logging.getLogger("tacl_peft")
+
+_LONGEST_SILENCE = 20  # seconds; a step of a large base on a CPU can take several more
 
 # All but tab and line feed; then the overrides of writing direction, and lone surrogates.
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -28,13 +31,30 @@ def one_line(text: str) -> str:
 
 
 def progress(items: Iterable[T], description: str, unit: str) -> Iterable[T]:
-    """Show a bar while `items` are consumed, if stderr is a terminal."""
-    hidden = None if log.isEnabledFor(logging.INFO) else True
-    return tqdm(items, description, unit=unit, leave=False, disable=hidden, dynamic_ncols=True)
+    """Show a bar while `items` are consumed. A log file gets a line now and then instead."""
+    if not log.isEnabledFor(logging.INFO):
+        return items
+    if sys.stderr.isatty():
+        return tqdm(items, description, unit=unit, leave=False, dynamic_ncols=True)
+    return _with_lines(items, description, unit)
+
+
+def _with_lines(items: Iterable[T], description: str, unit: str) -> Iterator[T]:
+    handlers = [handler for handler in log.handlers if isinstance(handler, _AboveBars)]
+    total = f" of {len(items):,}" if isinstance(items, Sized) else ""
+    for number, item in enumerate(items, 1):
+        if any(time.monotonic() - handler.spoke > _LONGEST_SILENCE for handler in handlers):
+            log.info(f"{description}: {unit} {number:,}{total}")
+        yield item
 
 
 class _AboveBars(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self.spoke = time.monotonic()
+
     def emit(self, record: logging.LogRecord) -> None:
+        self.spoke = time.monotonic()
         prefix = "Warning: " if record.levelno >= logging.WARNING else ""
         tqdm.write(prefix + printable(record.getMessage()), file=sys.stderr)
 

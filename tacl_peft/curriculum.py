@@ -1,6 +1,7 @@
 """Stages, and the curricula that they make."""
 
 import math
+import re
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -11,6 +12,7 @@ DEFAULT_SOURCES = (  # the group `default`
     *("cola", "sst2", "cr", "subj", "trec", "scicite", "banking77", "clinc"),
     *("go_emotions", "dbpedia", "sib", "dstc_insurance", "dstc_business_bank", "dstc_retail_bank"),
 )
+_MANY_TASKS = re.compile(r"(\+[^\s+(),]+){5,}")
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,11 @@ def spell(curriculum: Curriculum, steps: bool = False) -> str:
         name = f"{stage.name} [{stage.steps} steps]" if steps and stage.steps else stage.name
         names.append(name if stage.stored else f"({name})")
     return " > ".join(names) or "direct"
+
+
+def brief(text: str) -> str:
+    """Shorten each stage of many tasks, as to `names+14 tasks`, in a text for people to read."""
+    return _MANY_TASKS.sub(lambda found: f"+{found[0].count('+')} tasks", text)
 
 
 def prefixes(curriculum: Curriculum) -> list[Curriculum]:

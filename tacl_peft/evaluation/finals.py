@@ -7,7 +7,7 @@ from itertools import chain
 import numpy as np
 
 from tacl_peft.console import log
-from tacl_peft.curriculum import Curriculum, spell
+from tacl_peft.curriculum import Curriculum, brief, spell
 from tacl_peft.data.target import Part
 from tacl_peft.engine.job import Job, Trained, Weights
 from tacl_peft.errors import TaclError
@@ -100,7 +100,7 @@ def train_finals(parts: Sequence[Finals]) -> None:
     """Train and test what is missing, for parts that have one start and so can share a cohort."""
     todo, workers = [own for finals in parts for own in finals.untrained()], parts[0].workers
     if todo:
-        names = dict.fromkeys(spell(own.curriculum) for own in todo)
+        names = dict.fromkeys(brief(spell(own.curriculum)) for own in todo)
         log.info(f"Finals: {', '.join(names)}; {len(todo)} to train.")
 
     def work(some: Sequence[_Untrained]) -> list[tuple[Final, Weights | None]]:

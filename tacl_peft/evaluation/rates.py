@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from tacl_peft.console import log
-from tacl_peft.curriculum import Curriculum, spell
+from tacl_peft.curriculum import Curriculum, brief, spell
 from tacl_peft.runs.entries import TriedRate
 from tacl_peft.runs.journal import Journal
 from tacl_peft.training.tree import Tree
@@ -29,7 +29,7 @@ def choose_rates(
     chosen = {}
     for curriculum, node in nodes.items():
         chosen[curriculum] = max((known[node, rate] for rate in rates), key=_merit).rate
-        log.info(f"Learning rate for {spell(curriculum)}: {chosen[curriculum]:g}")
+        log.info(f"Learning rate for {brief(spell(curriculum))}: {chosen[curriculum]:g}")
     return chosen
 
 

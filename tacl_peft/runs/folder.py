@@ -1,7 +1,9 @@
 """Where a run keeps what, and whether a folder holds the same run."""
 
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 
 import yaml
@@ -91,6 +93,9 @@ class RunFolder:
     def write_result(
         self, result: Result | MultitaskResult, rows: TestedRows | TestedTasks, config: Config
     ) -> None:
+        if self._result.exists() and not self.has_result_for(config):
+            copies = (self._result.with_stem(f"result.old{number}") for number in count(1))
+            shutil.copy(self._result, next(path for path in copies if not path.exists()))
         write_record(self._tested, rows, indent=None)
         write_record(self._result, result)
         self._write_config(config)

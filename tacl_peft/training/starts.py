@@ -31,6 +31,7 @@ class Contest:
     optional: Collection[str]  # those of `auto`, which are skipped if they do not load
     multilingual: Sequence[str]  # in place of those, for texts that are not in English
     finalists: int
+    is_late: Callable[[], bool]  # under a time limit, the choice has had its share
 
     def for_each(
         self, pools: Sequence[Rows], tuner: Callable[[Engine, Rows], Tuner]
@@ -41,12 +42,15 @@ class Contest:
         losses = {}
         for start in rewards:  # base by base, so that each loads once
             for number, own in enumerate(finalists):
-                if len(own) > 1 and start in own:
+                if len(own) > 1 and start in own and not self.is_late():
                     rows = _first(pools[number], _MOST_ROWS_TO_TUNE)
                     losses[start, number] = _loss(tuner(self.bases.engine(start), rows))
             if shown := [f"{loss:.4f}" for (own, _), loss in losses.items() if own == start]:
                 log.info(f"Start: {start.model}, fine-tuned: loss {', '.join(shown)}")
-        return [min(own, key=lambda s: losses.get((s, n), 0)) for n, own in enumerate(finalists)]
+        return [
+            min(own, key=lambda s: losses[s, n]) if all((s, n) in losses for s in own) else own[0]
+            for n, own in enumerate(finalists)
+        ]
 
     def for_all(self, tasks: Sequence[Rows]) -> Start:
         """Choose one start, by the mean of ridge over several tasks' training rows."""
@@ -65,6 +69,9 @@ class Contest:
         waiting, unchecked = list(self.models), bool(self.multilingual)
         while waiting:
             model = waiting.pop(0)
+            if rewards and model in self.optional and self.is_late():
+                log.info(f"The time limit leaves out the model {model}.")
+                continue
             try:
                 rewards |= self._probe(model, pools, alone=len(self.models) == 1 and not unchecked)
             except InputError as error:
@@ -101,8 +108,8 @@ class Contest:
                 own = features[[places[texts] for texts in pool.texts]].numpy()
                 estimates.append(leave_one_out(own, pool.kind.as_columns(pool.labels)))
             found[start] = [-math.inf if math.isnan(e.reward) else e.reward for e in estimates]
-            shown = ", ".join(f"{estimate.reward:.4f}" for estimate in estimates)
-            log.info(f"Start: {model}, pooling {start.pooling}: ridge {shown}")
+            shown = ", ".join(f"{estimate.reward:.1%}" for estimate in estimates)
+            log.info(f"Start: {model}, pooling {start.pooling}: a linear model explains {shown}")
         return found
 
 

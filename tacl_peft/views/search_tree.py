@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 
-from tacl_peft.curriculum import spell
+from tacl_peft.curriculum import brief, spell
 from tacl_peft.runs.entries import Entry, Trial, Work
 
 _BEST_PATHS = 3
@@ -23,7 +23,7 @@ class Branch:
 
     @property
     def name(self) -> str:
-        return self.path[-1] if self.path else "direct"
+        return brief(self.path[-1]) if self.path else "direct"
 
     def walk(self) -> Iterator["Branch"]:
         yield self

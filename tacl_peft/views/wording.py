@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from statistics import fmean
 
-from tacl_peft.curriculum import spell
+from tacl_peft.curriculum import brief, spell
 from tacl_peft.errors import some_of
 from tacl_peft.runs.entries import EndedEpoch, Trial
 from tacl_peft.runs.multitask import MultitaskResult
@@ -11,6 +11,12 @@ from tacl_peft.runs.result import Cost, Result
 
 _RIVAL_FEATURES = {"tfidf": "TF-IDF", "frozen": "the frozen base"}
 _RIVAL_NAMES = {"tfidf": "TF-IDF", "frozen": "frozen base"}
+_REWARDS = {
+    "ridge": "a linear model on it explains {reward:.1%} of the labels",
+    "score": "after a short fine-tuning it scores {reward:.1%}",
+    "loss": "after a short fine-tuning its loss is {less:.4f}; lower is better",
+    "calibrated": "after a short fine-tuning its calibrated loss is {less:.4f}; lower is better",
+}
 _MOST_NAMES = 12
 _FEWEST_ROWS = 30  # below about this, a bootstrap's interval is too narrow
 
@@ -104,14 +110,14 @@ def task_rows(result: MultitaskResult) -> list[list[str]]:
 
 
 def facts(result: Result) -> dict[str, str]:
-    found = {"Path": " > ".join([*result.curriculum, result.target]), **_model(result)}
+    found = {"Path": " > ".join([*map(brief, result.curriculum), result.target]), **_model(result)}
     if result.strategy:
         found["Search"] = f"{result.strategy}, {result.trials} trials"
     if result.stopped:
         found["Search"] += f", ended by its {result.stopped.replace('_', ' ')}"
     if result.folds and result.curriculum and result.strategy:
         found["In the folds"] = "; ".join(
-            " > ".join(f.curriculum) or "direct" for f in result.folds
+            " > ".join(map(brief, f.curriculum)) or "direct" for f in result.folds
         )
     if result.skipped:
         found["Not loaded"] = ", ".join(result.skipped)
@@ -126,7 +132,10 @@ def facts(result: Result) -> dict[str, str]:
 def _model(result: Result | MultitaskResult) -> dict[str, str]:
     precision = result.cost.precision
     found = {"Model": f"{result.model} ({result.mode}, {precision}, pooling {result.pooling})"}
-    licences = [f"{'+'.join(stage.tasks)}: {stage.licence}" for stage in result.stages]
+    licences = [  # a joint stage's names its tasks itself
+        own.licence if own.first_row is None else f"{own.tasks[-1]}: {own.licence}"
+        for own in result.stages
+    ]
     if isinstance(result, MultitaskResult):
         licences += [f"{name}: {own.licence}" for name, own in result.details.items()]
     return found | ({"Licences": "; ".join(dict.fromkeys(licences))} if licences else {})
@@ -168,10 +177,12 @@ def multitask_facts(result: MultitaskResult) -> dict[str, str]:
 def trial_sentence(number: int, trial: Trial) -> str:
     found = f"no reward from {trial.probe}"
     if trial.reward is not None:
-        found = f"{trial.probe} {trial.reward:.4f}"
+        found = _REWARDS.get(trial.probe, "{probe} {reward:.4f}").format(
+            probe=trial.probe, reward=trial.reward, less=-trial.reward
+        )
     if trial.reward is not None and trial.constant:
         found += ", but constant: one answer for every row"
-    return f"Trial {number}: {spell(trial.stages, steps=True)}: {found}"
+    return f"Trial {number}: {brief(spell(trial.stages, steps=True))}: {found}"
 
 
 def epoch_sentence(ended: EndedEpoch) -> str:

@@ -1,5 +1,6 @@
 """`--dry-run` and `--time-limit`, on a clock that only the engine's work moves."""
 
+import json
 import time
 from collections import Counter
 from dataclasses import replace
@@ -8,6 +9,7 @@ import pytest
 
 from tacl_peft.engine.loop import Engine
 from tacl_peft.views.terminal import plan_table, summary
+from tests import tiny
 from tests.journals import read_lines
 
 pytestmark = pytest.mark.slow
@@ -61,6 +63,18 @@ def test_the_time_limit_holds_with_the_finals_and_can_be_raised(run, tmp_path, f
     assert max(by_fold.values()) == cut.trials
     assert run(time_limit=limit, **options) == cut
     assert replace(run(time_limit="1h30m", **options), cost=None) == replace(whole, cost=None)
+    (kept,) = (tmp_path / "run").glob("result.old*.json")
+    assert json.loads(kept.read_text()) == json.loads(cut.to_json())
+
+
+def test_the_choice_of_a_base_keeps_to_its_share_of_a_limit(run, inputs, tmp_path, caplog):
+    other = str(tiny.save(tmp_path / "other"))
+    options = {"model": "auto", "settings": {"auto.english": [str(inputs.model), other]}}
+    run(time_limit="1h", dry_run=True, **options)
+    assert "fine-tuned" in caplog.text and "leaves out" not in caplog.text
+    caplog.clear()
+    run(time_limit="2s", dry_run=True, **options)
+    assert "fine-tuned" not in caplog.text and f"leaves out the model {other}" in caplog.text
 
 
 def test_a_limit_too_short_for_the_finals_says_so_and_still_answers(run, caplog):

@@ -77,7 +77,7 @@ def prepared(request: Request, read: Callable[[Request, Sources], Read]) -> Iter
         inputs = read(request, sources)
         _check_names(request.lineup, inputs)
         bases = wiring.bases_of(config, device, request.lineup.has_mlm)
-        contest = wiring.contest_of(config, device, bases)
+        contest = wiring.contest_of(config, device, bases, request.started)
         identity = ranks.from_first(lambda: _identify(request, inputs, contest))
         if any(rows != identity.rows for rows in ranks.share(inputs.digests)):
             raise InputError("The processes read different rows. Give each the same files.")

@@ -1,5 +1,8 @@
 """From the whole config to the few settings that each part of the training takes."""
 
+import math
+import time
+
 import torch
 
 from tacl_peft.config import Config
@@ -15,6 +18,8 @@ from tacl_peft.training.stages import StageSettings
 from tacl_peft.training.starts import Contest
 from tacl_peft.training.tuner import TunerSettings, Tuning
 
+_CONTEST_SHARE = 0.2  # of a time limit
+
 
 def bases_of(config: Config, device: torch.device, has_mlm: bool) -> Bases:
     def make_engine(base: Base) -> Engine:
@@ -29,13 +34,16 @@ def bases_of(config: Config, device: torch.device, has_mlm: bool) -> Bases:
     return Bases(prompt, pooling, config.max_length, make_engine)
 
 
-def contest_of(config: Config, device: torch.device, bases: Bases) -> Contest:
+def contest_of(config: Config, device: torch.device, bases: Bases, started: float) -> Contest:
+    def is_late() -> bool:
+        return time.perf_counter() - started > _CONTEST_SHARE * (config.time_limit or math.inf)
+
     on_cpu, auto, named = not hardware.is_gpu(device), config.auto, config.named_models()
     models = config.models(on_cpu)
     if "auto" not in named:
-        return Contest(bases, models, (), (), auto.finalists)
+        return Contest(bases, models, (), (), auto.finalists, is_late)
     others = [name for name in auto.multilingual if not (on_cpu and name in auto.large)]
-    return Contest(bases, models, set(models) - set(named), others, auto.finalists)
+    return Contest(bases, models, set(models) - set(named), others, auto.finalists, is_late)
 
 
 def store_of(config: Config) -> Store:
