@@ -22,10 +22,10 @@ test: .venv/installed
 quick: .venv/installed
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal -m "not slow"
 
-# The CUDA tests and benchmark. They use random weights, and no network.
+# The CUDA tests, a benchmark and whole searches, on random weights and with no network.
 gpu: .venv/installed
 	$(BIN)/pytest tests/engine/test_cuda.py
-	$(BIN)/python benchmarks/speed.py --offline --device cuda --json benchmarks/results/speed-cuda.json
+	$(BIN)/python benchmarks/machine.py machine.json --device cuda
 
 clean:
 	rm -rf .venv
