@@ -4,7 +4,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
 
-from tacl_peft.commands.search import tools_of
+from tacl_peft.commands.parts import tools_of
 from tacl_peft.commands.setup.prepare import prepared
 from tacl_peft.commands.setup.request import make_request
 from tacl_peft.commands.setup.target_inputs import read_target_inputs

@@ -23,7 +23,7 @@ import torch
 import transformers
 
 import tacl_peft
-from tacl_peft.commands import search
+from tacl_peft.commands import parts
 from tacl_peft.engine import hardware
 from tacl_peft.searching.trials import Trials
 from tacl_peft.store.tensors import read_notes
@@ -39,8 +39,8 @@ SMALL = {
 PHASES = {
     "stages": (Tree, "weights"),
     "probes": (Trials, "_probe"),
-    "rates": (search, "choose_rates"),
-    "finals": (search, "train_finals"),
+    "rates": (parts, "choose_rates"),
+    "finals": (parts, "train_finals"),
 }
 
 
@@ -97,8 +97,9 @@ def one_search(inputs, settings, device):
 @click.command(help=__doc__)
 @click.argument("output", type=click.Path(path_type=Path))
 @click.option("--device", default="auto")
+@click.option("--rounds", default=4, show_default=True, help="Of the timing against `peft`.")
 @click.option("--small", is_flag=True, help="Search on a two-layer BERT, not on BERT-base.")
-def main(output, device, small):
+def main(output, device, rounds, small):
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     device = hardware.choose_device(device)
@@ -107,7 +108,7 @@ def main(output, device, small):
         found.update(more)
         output.write_text(json.dumps(found, indent=2) + "\n")
 
-    found = speed.compare(None, device, hardware.native_precision(device))
+    found = speed.compare(None, device, hardware.native_precision(device), rounds)
     speed.show(found)
     save(search_model="two-layer BERT" if small else "BERT-base")
     with tempfile.TemporaryDirectory() as folder:

@@ -1,6 +1,6 @@
 """`--dry-run`. It loads all that the run needs, and writes nothing but the Hub's cache."""
 
-from tacl_peft.commands.search import routes_of, tools_of
+from tacl_peft.commands.parts import routes_of, tools_of
 from tacl_peft.commands.setup.prepare import prepared
 from tacl_peft.commands.setup.request import Request
 from tacl_peft.commands.setup.strategy import rules_of

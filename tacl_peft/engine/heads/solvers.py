@@ -13,6 +13,9 @@ from tacl_peft.engine.job import HeadFit
 
 Linear = tuple[Tensor, Tensor]  # weight and bias
 
+_PRIOR_COST = (
+    0.5  # in the loss, of taking all of a prior, so that a chance likeness counts for none
+)
 _TOLERANCE = 1e-8  # of a step in any one weight
 _STEPS_TO_A_CHECK, _MOST_CHECKS = 20, 100  # a check waits for the device
 
@@ -53,7 +56,7 @@ def logistic(problems: Sequence[Problem], fit: HeadFit) -> list[Linear]:
     """Fit logistic regressions by Newton's steps, under Böhning's (1992) bound on the curvature.
 
     The bound is one fixed matrix, so a step is two products, and needs no search along a line.
-    Each step also takes the share of the prior that lies nearest to the weights.
+    Each step also takes the share of the prior that costs least with its weights.
     """
     means = [problem.x.mean(0) for problem in problems]
     centred = [
@@ -73,12 +76,13 @@ def logistic(problems: Sequence[Problem], fit: HeadFit) -> list[Linear]:
 
     none = x.new_zeros(problems[0].outputs, x.shape[2] - 1)
     priors = F.pad(torch.stack([none if p.prior is None else p.prior for p in problems]), (0, 1))
-    gauge = priors / priors.square().sum((1, 2), keepdim=True).clamp(min=1e-12)
+    size = priors.square().sum((1, 2), keepdim=True).clamp(min=1e-12)
+    gauge, doubt = priors / size, _PRIOR_COST / fit.logistic_penalty / size
     lean = fit.logistic_penalty * priors @ inverse
 
     def step(weights: Tensor) -> Tensor:
         logits = weights @ x.mT  # [problems, classes, rows]
-        trust = (weights * gauge).sum((1, 2), keepdim=True).clamp(0, 1)
+        trust = ((weights * gauge).sum((1, 2), keepdim=True) - doubt).clamp(0, 1)
         aim = (truth - logits.softmax(1)).add_(logits, alpha=0.5)
         return (trust * lean).baddbmm_(aim, pull)
 
