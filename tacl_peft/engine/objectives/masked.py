@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 from transformers import AutoModelForMaskedLM
 from transformers.modeling_outputs import BaseModelOutput
@@ -73,7 +72,8 @@ class MaskedWords:
         (weights,) = upload([np.array(shares)], torch.float32, self._device)
         states = encoders.states(batches, training=True)[places, positions_asked].float()
         logits = self._word_head(inputs_embeds=states[None]).logits[0]
-        losses = F.cross_entropy(logits, words, reduction="none") * weights
+        # Not `cross_entropy`, which torch's deterministic mode may refuse on CUDA.
+        losses = -logits.log_softmax(1).gather(1, words[:, None])[:, 0] * weights
         return (
             losses.new_zeros(len(rows) * most_rows).index_add(0, places, losses).view(-1, most_rows)
         )
