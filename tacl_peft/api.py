@@ -3,13 +3,14 @@
 Each imports its work when it is called, so that `import tacl_peft` and `--help` load no torch.
 """
 
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TextIO, TypeAlias, overload
 
-from tacl_peft.console import log, printable, reporting
+from tacl_peft.console import log, printable, reporting, status
 from tacl_peft.data.catalogue.public_tasks import Listing, listing
 from tacl_peft.data.kinds import KindName
 from tacl_peft.multitasking.variants import VariantName
@@ -54,6 +55,7 @@ def search(
     unlabelled: "TaskLike | None" = None,
     describe: PathName | Mapping[str, str] | None = None,
     tasks: "TasksLike | None" = None,
+    effort: Literal["quick", "thorough"] | None = None,
     strategy: str | Strategy | Callable[[Graph], Strategy] | None = None,
     probe: str | Probe | None = None,
     depth: int | None = None,
@@ -88,6 +90,7 @@ def search(  # type: ignore[misc]
     unlabelled: "TaskLike | None" = None,
     describe: PathName | Mapping[str, str] | None = None,
     tasks: "TasksLike | None" = None,
+    effort: Literal["quick", "thorough"] | None = None,
     strategy: str | Strategy | Callable[[Graph], Strategy] | None = None,
     probe: str | Probe | None = None,
     depth: int | None = None,
@@ -159,11 +162,14 @@ def _run(
     dry_run: bool = False,
     **flags: object,
 ) -> Any:
+    started = time.perf_counter()  # before the imports, which take seconds of a time limit
     from tacl_peft.commands.setup.request import make_request
 
     dotted = {_SECTIONS.get(key, "") + key: value for key, value in flags.items()}
     with reporting(quiet, verbose):
         request = make_request(command, config, dotted, settings or {}, Path(output), force)
+        request = replace(request, started=started)
+        status().phase = "Reading"
         from tacl_peft.commands.dry_run import plan_run
         from tacl_peft.commands.multitask import run_multitask
         from tacl_peft.commands.search import run_target

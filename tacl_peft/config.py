@@ -17,10 +17,16 @@ from pydantic import (
     model_validator,
 )
 
-from tacl_peft.curriculum import DEFAULT_SOURCES
+from tacl_peft.curriculum import DEFAULT_SOURCES, NAMES
 
 ROOT = "root"  # in `edges`, the base model
 FULL_MODE = {"rate": 3e-5, "final": {"passes": 4}}  # the defaults there, from BERT's authors
+# The defaults that `effort: quick` changes. See also `Config.probe_name` and `Config.final_rates`.
+QUICK = {"auto": {"english": ["intfloat/e5-small-v2", "sentence-transformers/all-MiniLM-L6-v2"]}}
+QUICK_HALVING = {
+    "depth": 1,
+    "halving": {"rows": [512, 4096], "keep": 0.2, "finalists": 2, "likeliest": 2},
+}
 
 
 def _not_a_flag(value: object) -> object:
@@ -144,7 +150,8 @@ class HalvingConfig(Section):
     keep: Share = 1 / 3
     finalists: Count = 3
     beam: Count = 2
-    spared: CommaList = ("mnli",)
+    spared: CommaList = ("mnli", NAMES)
+    likeliest: Annotated[int, Field(ge=0)] = 0  # sources of `default` to try; 0 is all
     paired: bool = True
 
 
@@ -208,7 +215,9 @@ class Config(Section):
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
     as_published: bool = False
 
+    effort: Literal["auto", "quick", "thorough"] = "auto"
     strategy: str = "halving"
+    order: Literal["likeliest", "name"] = "likeliest"
     depth: Count = 2
     width: Count = 8
     budget: Count | None = None
@@ -299,7 +308,8 @@ class Config(Section):
         return list(dict.fromkeys(name for group in meant for name in group))
 
     def probe_name(self) -> str:
-        return self.probe.name or ("calibrated" if self.strategy == "halving" else "score")
+        for_halving = "ridge" if self.effort == "quick" else "calibrated"
+        return self.probe.name or (for_halving if self.strategy == "halving" else "score")
 
     def probe_folds(self) -> int:
         return self.probe.folds or (4 if self.strategy == "halving" else 1)
@@ -318,7 +328,8 @@ class Config(Section):
         """List the rates that a final chooses from. Of equals, the earliest wins."""
         if self.final.rate:
             return (self.final.rate,)
-        return self.final.rates or tuple(round(self.rate * times, 12) for times in (1, 0.4, 2.5))
+        factors = (1,) if self.effort == "quick" else (1, 0.4, 2.5)
+        return self.final.rates or tuple(round(self.rate * times, 12) for times in factors)
 
     def simulations(self) -> int:
         """Count MCTS's trials. As published, each stage gets as many, out of the one budget."""

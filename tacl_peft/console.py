@@ -1,13 +1,16 @@
 """Progress and warnings, on stderr."""
 
 import logging
+import math
 import os
 import re
 import sys
+import threading
 import time
 from collections.abc import Iterable, Iterator, Sized
 from contextlib import ExitStack, contextmanager
-from typing import TypeVar
+from dataclasses import dataclass
+from typing import Never, TypeVar
 
 from tqdm import tqdm
 
@@ -15,7 +18,7 @@ T = TypeVar("T")
 
 log = logging.getLogger("tacl_peft")
 
-_LONGEST_SILENCE = 20  # seconds; a step of a large base on a CPU can take several more
+_TICK, _LONGEST_SILENCE = 1, 20  # seconds
 
 # All but tab and line feed; then the overrides of writing direction, and lone surrogates.
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -30,33 +33,90 @@ def one_line(text: str) -> str:
     return printable(text).replace("\n", "\\n").replace("\t", "\\t")
 
 
+def duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
+
+
+@dataclass
+class Status:
+    """Where a call is. A terminal keeps it in view, and a log file gets it after each silence."""
+
+    is_shown: bool = False
+    phase: str = ""
+    step: str = ""  # of the loop that is running; a terminal has a bar for that
+    best: str = ""
+    ends: float = math.inf  # by `time.monotonic`
+
+    def line(self) -> str:
+        left = self.ends - time.monotonic()
+        ending = f"about {duration(left)} left" if left > 0 else "a little longer than foreseen"
+        parts = self.phase, ending if left < math.inf else "", self.best, self.step
+        return one_line("; ".join(filter(None, parts)))
+
+
+def status() -> Status:
+    """Give the status of the call that is running, or one that nobody sees."""
+    return next((own.status for own in log.handlers if isinstance(own, _Console)), Status())
+
+
 def progress(items: Iterable[T], description: str, unit: str) -> Iterable[T]:
-    """Show a bar while `items` are consumed. A log file gets a line now and then instead."""
+    """Show a bar while `items` are consumed. For a log file, keep count in the status."""
     if not log.isEnabledFor(logging.INFO):
         return items
     if sys.stderr.isatty():
         return tqdm(items, description, unit=unit, leave=False, dynamic_ncols=True)
-    return _with_lines(items, description, unit)
+    return _counted(items, description, unit)
 
 
-def _with_lines(items: Iterable[T], description: str, unit: str) -> Iterator[T]:
-    handlers = [handler for handler in log.handlers if isinstance(handler, _AboveBars)]
-    total = f" of {len(items):,}" if isinstance(items, Sized) else ""
+def _counted(items: Iterable[T], description: str, unit: str) -> Iterator[T]:
+    own, total = status(), f" of {len(items):,}" if isinstance(items, Sized) else ""
     for number, item in enumerate(items, 1):
-        if any(time.monotonic() - handler.spoke > _LONGEST_SILENCE for handler in handlers):
-            log.info(f"{description}: {unit} {number:,}{total}")
+        own.step = f"{description}: {unit} {number:,}{total}"
         yield item
+    own.step = ""
 
 
-class _AboveBars(logging.Handler):
+class _Console(logging.Handler):
+    """Writes the log above the bars, and shows the status."""
+
     def __init__(self) -> None:
         super().__init__()
-        self.spoke = time.monotonic()
+        self.status, self._spoke = Status(log.isEnabledFor(logging.INFO)), time.monotonic()
+        self._ended, self._last_line = threading.Event(), ""
+        self._bar: tqdm[Never] | None = None
 
     def emit(self, record: logging.LogRecord) -> None:
-        self.spoke = time.monotonic()
+        self._spoke = time.monotonic()
         prefix = "Warning: " if record.levelno >= logging.WARNING else ""
         tqdm.write(prefix + printable(record.getMessage()), file=sys.stderr)
+
+    @contextmanager
+    def showing_status(self) -> Iterator[None]:
+        """Show it from a thread, since one call into a library can take minutes."""
+        thread = threading.Thread(target=self._keep_showing, daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            self._ended.set()
+            thread.join()
+            if self._bar is not None:
+                self._bar.close()
+
+    def _keep_showing(self) -> None:
+        while self.status.is_shown and not self._ended.wait(_TICK):
+            line = self.status.line()
+            if sys.stderr.isatty() and self.status.phase:
+                if self._bar is None:
+                    self._bar = tqdm(bar_format="{desc}", leave=False, dynamic_ncols=True)
+                self._bar.set_description_str(line)
+            elif line and time.monotonic() - self._spoke > _LONGEST_SILENCE:
+                # Outside a run, an unchanged count means that it waits for its input.
+                if self.status.phase or line != self._last_line:
+                    log.info(line)
+                self._last_line = line
 
 
 @contextmanager
@@ -70,9 +130,10 @@ def reporting(quiet: bool, verbose: bool, libraries: bool = True) -> Iterator[No
         undo.callback(log.setLevel, log.level)
         log.setLevel(level if os.environ.get("RANK", "0") == "0" else logging.ERROR)
         if not log.hasHandlers():
-            handler = _AboveBars()
+            handler = _Console()
             log.addHandler(handler)
             undo.callback(log.removeHandler, handler)
+            undo.enter_context(handler.showing_status())
         if libraries and not verbose:
             _hush_libraries(undo)
         yield

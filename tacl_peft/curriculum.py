@@ -56,5 +56,13 @@ def prefixes(curriculum: Curriculum) -> list[Curriculum]:
     return [curriculum[:depth] for depth in range(1, len(curriculum) + 1)]
 
 
+def shortened(curriculum: Curriculum, steps: int) -> Curriculum:
+    """Cut the last stage to at most these steps."""
+    if not curriculum:
+        return ()
+    last = curriculum[-1]
+    return (*curriculum[:-1], replace(last, steps=min(steps, last.steps or steps)))
+
+
 def is_stored(curriculum: Curriculum) -> bool:
     return all(stage.stored for stage in curriculum)

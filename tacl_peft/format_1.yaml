@@ -24,14 +24,16 @@ any mode:
   mode: lora
   seed: 0
   as_published: false
+  effort: thorough
   strategy: halving
+  order: name
   depth: 2
   width: 8
   budget: null
   time_limit: null
   halving:
     {rows: [1024, 4096, 16384], keep: 0.3333333333333333, finalists: 3, beam: 2, spared: [mnli],
-     paired: false}
+     likeliest: 0, paired: false}
   mcts: {simulations: null, exploration: 0.5, widening: 2, rollout: 0.25}
   multitask:
     {variant: heads, sampler: null, samples: null, epochs: 6, patience: 2, temperature: 2,

@@ -56,9 +56,10 @@ class Plan:
     skipped: list[str]
     steps: list[Step]
     seconds: float
-    final_seconds: float  # of `seconds`, what no time limit cuts
+    final_seconds: float  # of `seconds`, at their full size
     time_limit: float | None
     detectable_gain: float
+    effort: str = "thorough"
 
 
 @dataclass(frozen=True)

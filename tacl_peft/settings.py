@@ -8,7 +8,16 @@ from typing import Any, TypeVar
 import yaml
 from pydantic import ValidationError
 
-from tacl_peft.config import FULL_MODE, CompareConfig, Config, FixedStage, Section, TaskConfig
+from tacl_peft.config import (
+    FULL_MODE,
+    QUICK,
+    QUICK_HALVING,
+    CompareConfig,
+    Config,
+    FixedStage,
+    Section,
+    TaskConfig,
+)
 from tacl_peft.errors import InputError, first_line, suggest
 from tacl_peft.files import FORMAT, check_format
 
@@ -46,6 +55,14 @@ def defaults_for(config: Config, kept: Mapping[str, Any] | None) -> dict[str, An
             ]
     elif is_full:
         layers.append(FULL_MODE)
+    if config.effort == "quick":
+        layers += [
+            {"effort": "quick"},
+            QUICK,
+            QUICK_HALVING if config.strategy == "halving" else {},
+        ]
+    elif config.effort == "thorough":
+        layers.append({"effort": "thorough"})
     return reduce(_merged, [*layers, kept or {}], {})
 
 

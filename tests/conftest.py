@@ -15,6 +15,7 @@ QUICK = {
     "batch_size": 8,
     "rate": 5e-3,
     "precision": "fp32",
+    "effort": "thorough",
     "final.rate": 5e-3,
     "pooling": "first",
     "folds": 1,

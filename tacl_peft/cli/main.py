@@ -29,7 +29,10 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except KeyboardInterrupt:
-            say("Stopped. The same command resumes a run.", err=True)
+            say(
+                "Stopped. The same command resumes a run, and export takes its best model so far.",
+                err=True,
+            )
             ctx.exit(130)
         except BrokenPipeError:
             raise  # click ends quietly on it
@@ -62,10 +65,15 @@ main.add_command(store)
 @options.target
 @options.listed("--tasks", "TASK,...", "The sources to search.  [default: the group default]")
 @click.option(
+    "--effort",
+    type=click.Choice(["quick", "thorough"]),
+    help="How far to search.  [default: quick on a CPU, thorough on a GPU]",
+)
+@click.option(
     "--strategy", metavar="NAME", help="halving, greedy, mcts or random.  [default: halving]"
 )
 @click.option("--probe", metavar="NAME", help="score, loss, calibrated, ridge, fisher or distance.")
-@click.option("--depth", type=int, help="The longest curriculum.  [default: 2]")
+@click.option("--depth", type=int, help="The longest curriculum.  [default: 2; quick, 1]")
 @click.option("--budget", type=int, metavar="TRIALS", help="Stop after this many trials.")
 @click.option("--time-limit", metavar="TIME", help="Such as 30m, with the finals.")
 @click.option("--dry-run", is_flag=True, help="Print the plan and its time, and fetch the data.")

@@ -38,8 +38,7 @@ class ComparisonFolder:
             if cell.name not in self._finished:
                 with naming(cell):
                     plan = plan_run(request)
-                limit = max(plan.time_limit or plan.seconds, plan.final_seconds)
-                seconds[cell.name] = min(plan.seconds, limit)
+                seconds[cell.name] = min(plan.seconds, plan.time_limit or plan.seconds)
         return self._comparison(seconds)
 
     def fill(self, own: list[Place], force: bool) -> Comparison:

@@ -56,6 +56,8 @@ def make_grid(
     _check_published(filed.compare)
     targets = dict.fromkeys(grid.targets or [_only_target(path, given)])
     seeds, places = range(config.seed, config.seed + grid.seeds), []
+    # Shards may run on different machines, and `quick` would shorten only some strategies.
+    effort = {"effort": "thorough"} if config.effort == "auto" else {}
     for target, varied, name, seed in product(
         targets, _choices(grid, given), grid.strategies, seeds
     ):
@@ -63,7 +65,7 @@ def make_grid(
         own = flattened(grid.strategies[name] or filed.compare.strategies.get(name) or {})
         own = {"curriculum": (), "stages": (), **own} if name == _DIRECT else own
         trains = bool(own.keys() & {"curriculum", "stages"})
-        settings = ({} if trains else {"strategy": name}) | own | varied | dict(given)
+        settings = effort | ({} if trains else {"strategy": name}) | own | varied | dict(given)
         settings |= {"target.task": target, "seed": seed}
         cell = Cell(_name(target, name, varied, seed), target, name, varied, seed, False, None)
         with naming(cell):

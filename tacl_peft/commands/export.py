@@ -36,6 +36,7 @@ def write_export(
             "does. Use predict on the run itself, or train another variant."
         )
     form.check(model)
+    model.warn_if_a_draft()
     _check_output(run, output, force)
     with written_whole(output.resolve()) as folder:
         try:

@@ -1,56 +1,34 @@
 """For each part of the target, a curriculum and its finals."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import count
+from functools import partial
 from typing import NamedTuple, Self
 
+from tacl_peft.commands.drafts import Drafts
+from tacl_peft.commands.foresight import Countdown, Foresight
 from tacl_peft.commands.setup.prepare import Setup
-from tacl_peft.commands.setup.strategy import make_graph, rules_of
+from tacl_peft.commands.setup.routes import Route, tools_of
+from tacl_peft.commands.setup.strategy import rules_of
 from tacl_peft.commands.setup.target_inputs import TargetInputs
 from tacl_peft.console import log
-from tacl_peft.curriculum import Curriculum, Stage
+from tacl_peft.curriculum import Curriculum
 from tacl_peft.engine import hardware
+from tacl_peft.engine.job import Weights
 from tacl_peft.evaluation.finals import Finals, train_finals
 from tacl_peft.evaluation.rates import choose_rates
 from tacl_peft.evaluation.rivals import rival_predictions
-from tacl_peft.runs.entries import Final, Trial
+from tacl_peft.runs.entries import Final, FirstModel, Sized, Trial
 from tacl_peft.runs.journal import Journal
-from tacl_peft.runs.result import Arm, Rival, TrainedStage
-from tacl_peft.searching.deadline import Deadline
-from tacl_peft.searching.forecast import Forecast
+from tacl_peft.runs.result import Arm, Rival, Shrunk, TrainedStage
+from tacl_peft.searching.deadline import Clock, Deadline
 from tacl_peft.searching.loop import Search, Searched, run_searches
-from tacl_peft.searching.strategies.graph import Strategy
 from tacl_peft.searching.trials import Trials
 from tacl_peft.training.ledger import Ledger
+from tacl_peft.training.pool_features import PoolFeatures
 from tacl_peft.training.tree import Tree
-from tacl_peft.training.tuner import Tuner
 from tacl_peft.training.workers import Workers
 from tacl_peft.views.wording import trial_sentence
-
-Route = Strategy | Curriculum  # to a part's winner: a search for it, or the one that was given
-
-
-def tools_of(setup: Setup[TargetInputs], number: int) -> tuple[Tree, Tuner]:
-    """Give what trains the stages, and what trains the target, for one part of the target."""
-    tuner = setup.inputs.tuner(setup.engine(number), setup.inputs.target.parts[number].pool)
-    return _tree_of(setup, number), tuner
-
-
-def _tree_of(setup: Setup[TargetInputs], number: int) -> Tree:
-    inputs, part = setup.inputs, setup.inputs.target.parts[number]
-    text = inputs.text_for_mlm(part)
-    return setup.tree(setup.engine(number), text, inputs.target.task.name, part.pool)
-
-
-def routes_of(setup: Setup[TargetInputs]) -> list[Route]:
-    """Give each part of the target a new strategy, or the curriculum that was given."""
-    request, stages, parts = setup.request, setup.inputs.stages, setup.inputs.target.parts
-    if not (request.searches and request.make_strategy):
-        return [stages for _ in parts]
-    steps_of = _tree_of(setup, 0).stages.full_steps
-    full = [Stage(own.tasks, steps_of(own.tasks)) for own in stages]
-    graph = make_graph(full, request.config.depth, request.config.edges)
-    return [request.make_strategy(graph) for _ in parts]
 
 
 @dataclass(frozen=True)
@@ -62,9 +40,10 @@ class Outcome:
     rates: dict[Arm, float]
     finals: dict[Arm, list[Final]]  # for each seed
     rivals: dict[Rival, list[float]]
+    shrunk: Shrunk | None
 
     @classmethod
-    def of(cls, searched: Searched, finals: Finals) -> Self:
+    def of(cls, searched: Searched, finals: Finals, shrunk: Shrunk | None) -> Self:
         arms: dict[Arm, Curriculum] = {"curriculum": searched.winner, "direct": ()}
         return cls(
             searched,
@@ -72,6 +51,7 @@ class Outcome:
             {arm: finals.rates[curriculum] for arm, curriculum in arms.items()},
             {arm: finals.results(curriculum) for arm, curriculum in arms.items()},
             rival_predictions(finals.part, finals.workers.tuner),
+            shrunk,
         )
 
 
@@ -86,17 +66,32 @@ class Tools(NamedTuple):
 class Parts:
     """Works on the whole target and on its outer folds, which are numbered from 1."""
 
-    def __init__(self, setup: Setup[TargetInputs], journal: Journal, ledger: Ledger) -> None:
-        self._setup, self._journal, self._ledger = setup, journal, ledger
+    def __init__(
+        self, setup: Setup[TargetInputs], journal: Journal, ledger: Ledger, drafts: Drafts
+    ) -> None:
+        self._setup, self._journal, self._ledger, self._drafts = setup, journal, ledger, drafts
         self._config, self._run = setup.request.config, setup.request.run
         self._target, self._ranks = setup.inputs.target, setup.ranks
+        self._foresight, self._start = Foresight(setup), setup.identity.starts[0]
+        self._shared = PoolFeatures(self._target.whole.pool) if self._target.folds else None
+        limit = self._config.time_limit
+        self._clock = Clock(limit, ledger.seconds) if limit else None
 
     def run(self, routes: list[Route]) -> list[Outcome]:
-        outcomes: dict[int, Outcome] = {}
+        self._follow(self.equip(0))
+        outcomes, countdown = (
+            dict[int, Outcome](),
+            Countdown(self._setup, self._foresight, self._ledger),
+        )
         for numbers in self._groups():
-            tools = {number: self.equip(number) for number in numbers}
-            searched = self._search(tools, routes, outcomes[0].searched if outcomes else None)
-            outcomes |= self._test(tools, searched)
+            tools, whole = {number: self.equip(number) for number in numbers}, outcomes.get(0)
+            deadline = self._deadline(numbers[0], tools[numbers[0]])
+            countdown.searching(numbers)
+            searched = self._search(tools, routes, whole.searched if whole else None, deadline)
+            countdown.testing(numbers)
+            first = numbers[0]
+            shrunk = self._size(tools[first], searched[first], deadline, whole)
+            outcomes |= self._test({n: self.equip(n, shrunk) for n in numbers}, searched, shrunk)
         return [outcomes[number] for number in sorted(outcomes)]
 
     def _groups(self) -> list[list[int]]:
@@ -111,28 +106,47 @@ class Parts:
             return [[number] for number in range(len(starts))]
         return [[n for n, own in enumerate(starts) if own == s] for s in dict.fromkeys(starts)]
 
-    def equip(self, number: int) -> Tools:
+    def equip(self, number: int, shrunk: Shrunk | None = None) -> Tools:
         tree, tuner = tools_of(self._setup, number)
+        tuner.settings = tuner.settings.shrunk(shrunk)
         journal = self._journal.in_fold(self._target.parts[number].fold)
         return Tools(tree, Workers(self._ranks, self._ledger, tuner), journal)
 
+    def _deadline(self, number: int, tools: Tools) -> Deadline | None:
+        if not self._clock:
+            return None
+        parts, starts = self._target.parts, self._setup.identity.starts
+        forecast = self._foresight.forecast(number, tools.tree, tools.workers.tuner)
+        others, may_cut = (
+            set(starts) - set(starts[: number + 1]),
+            self._config.strategy == "halving",
+        )
+        return Deadline(self._clock, forecast, parts[number:], len(parts), len(others), may_cut)
+
     def _search(
-        self, tools: dict[int, Tools], routes: list[Route], whole: Searched | None
+        self,
+        tools: dict[int, Tools],
+        routes: list[Route],
+        whole: Searched | None,
+        deadline: Deadline | None,
     ) -> dict[int, Searched]:
         """Find each part's winner. `whole` is the search on all rows, if that has ended."""
-        if folds := [str(number) for number in tools if number]:
-            log.info(f"Outer fold {', '.join(folds)} of {len(self._target.folds)}:")
         rules = rules_of(self._config)
         if whole and whole.stopped:
             # A fold must not test a longer search than the one whose model ships.
-            rules = replace(rules, budget=len(whole.trials))
+            rules = replace(rules, budget=len(whole.trials), last_steps=whole.last_steps)
         found, searches = {}, {}
-        for number, (tree, workers, journal) in tools.items():
+        for number, own in tools.items():
             if isinstance(route := routes[number], tuple):
                 found[number] = Searched(route, [])
             elif whole is None or whole.winner:
-                trials = self._trials(number, tree, workers, len(journal.of(Trial)))
-                searches[number] = Search(route, trials.try_out, journal, rules)
+                on_trials, probes = (
+                    partial(self._on_trials, number, own),
+                    self._setup.request.probes,
+                )
+                trials = Trials(own.tree, own.workers, probes, deadline, self._shared, on_trials)
+                is_free = partial(self._is_free, own.tree) if deadline else None
+                searches[number] = Search(route, trials.try_out, own.journal, rules, is_free)
         if searches:
             ended = run_searches(list(searches.values()), trials.train_ahead)
             found |= zip(searches, ended, strict=True)
@@ -140,22 +154,56 @@ class Parts:
         is_direct = not (whole or found[0]).winner
         return {n: Searched((), []) if n and is_direct else found[n] for n in tools}
 
-    def _test(self, tools: dict[int, Tools], searched: dict[int, Searched]) -> dict[int, Outcome]:
+    def _is_free(self, tree: Tree, curriculum: Curriculum) -> bool:
+        return self._ranks.from_first(lambda: not curriculum or tree.is_in_store(curriculum))
+
+    def _on_trials(self, number: int, tools: Tools, trials: Sequence[Trial]) -> None:
+        first = len(tools.journal.of(Trial)) - len(trials) + 1
+        for count, trial in enumerate(trials, first):
+            (log.debug if number else log.info)(trial_sentence(count, trial))
+        if not number:
+            self._follow(tools)
+
+    def _follow(self, whole: Tools) -> None:
+        tuner, trials = whole.workers.tuner, whole.journal.of(Trial)
+        self._ranks.from_first(lambda: self._drafts.follow(self._start, tuner, whole.tree, trials))
+        self._journal_first_model()
+
+    def _journal_first_model(self) -> None:
+        if not self._journal.of(FirstModel):
+            seconds = self._ranks.from_first(lambda: self._drafts.first_seconds)
+            if seconds is not None:
+                self._journal.append([FirstModel(round(self._ledger.earlier_seconds + seconds, 2))])
+
+    def _size(
+        self, tools: Tools, searched: Searched, deadline: Deadline | None, whole: Outcome | None
+    ) -> Shrunk | None:
+        """Fit a part's finals to the time left, once for each limit, and to the whole's size."""
+        if not deadline:
+            return None
+        limit, at_most = deadline.clock.limit, whole.shrunk if whole else None
+        if not any(sized.limit == limit for sized in tools.journal.of(Sized)):
+            shrunk = self._ranks.from_first(lambda: deadline.size_finals(searched.winner, at_most))
+            tools.journal.append([Sized(limit, shrunk)])
+        return next(sized.shrunk for sized in tools.journal.of(Sized) if sized.limit == limit)
+
+    def _test(
+        self, tools: dict[int, Tools], searched: dict[int, Searched], shrunk: Shrunk | None
+    ) -> dict[int, Outcome]:
         finals = {}
         for number, own in tools.items():
-            rates = choose_rates(searched[number].winner, *own)
-            finals[number] = Finals(self._target.parts[number], *own, self._run, rates)
+            winner = searched[number].winner
+            rates, keep = choose_rates(winner, *own), partial(self._keep_final, own, winner)
+            finals[number] = Finals(self._target.parts[number], *own, self._run, rates, keep)
         if 0 in finals:  # its model ships
             finals[0].keep_node(searched[0].winner)
         train_finals(list(finals.values()))
-        return {number: Outcome.of(searched[number], finals[number]) for number in finals}
+        self._journal_first_model()
+        return {number: Outcome.of(searched[number], finals[number], shrunk) for number in finals}
 
-    def _trials(self, number: int, tree: Tree, workers: Workers, done: int) -> Trials:
-        deadline, numbers, say = None, count(done + 1), log.debug if number else log.info
-        if limit := self._config.time_limit:
-            forecast = Forecast(tree, workers.tuner)
-            deadline = Deadline(limit, self._ledger.seconds, forecast, self._target.parts[number:])
-        probes = self._setup.request.probes
-        return Trials(
-            tree, workers, probes, deadline, lambda t: say(trial_sentence(next(numbers), t))
-        )
+    def _keep_final(
+        self, whole: Tools, winner: Curriculum, curriculum: Curriculum, weights: Weights
+    ) -> None:
+        if curriculum == winner:
+            stages = whole.tree.describe(winner)
+            self._drafts.keep(self._start, whole.workers.tuner, stages, weights, fine_tuned=True)

@@ -2,9 +2,11 @@
 
 from contextlib import suppress
 
-from tacl_peft.commands.parts import Outcome, Parts, Route, routes_of
+from tacl_peft.commands.drafts import Drafts
+from tacl_peft.commands.parts import Outcome, Parts
 from tacl_peft.commands.setup.prepare import Setup, prepared
 from tacl_peft.commands.setup.request import Request
+from tacl_peft.commands.setup.routes import Route, routes_of
 from tacl_peft.commands.setup.target_inputs import TargetInputs, read_target_inputs
 from tacl_peft.console import log
 from tacl_peft.curriculum import Curriculum, Stage
@@ -13,7 +15,6 @@ from tacl_peft.evaluation.conclusion import conclude, gather
 from tacl_peft.evaluation.finals import Finals, train_finals
 from tacl_peft.evaluation.verdict import detectable_gain
 from tacl_peft.files import FORMAT
-from tacl_peft.runs.entries import Trial
 from tacl_peft.runs.journal import Journal
 from tacl_peft.runs.result import Fold, Result
 from tacl_peft.store.tensors import is_intact
@@ -21,14 +22,13 @@ from tacl_peft.training.ledger import Ledger
 from tacl_peft.views.report import write_report
 from tacl_peft.views.wording import sensitivity
 
-_SMALL_MODEL = 10_000_000  # parameters
-
 
 def run_target(request: Request) -> Result:
-    with prepared(request, read_target_inputs) as setup:
+    drafts = Drafts(request)
+    with drafts.unless_refused(), prepared(request, read_target_inputs, drafts.first) as setup:
         routes = routes_of(setup)
         with setup.opened() as (journal, ledger):
-            work = _SearchRun(setup, journal, ledger)
+            work = _SearchRun(setup, journal, ledger, drafts)
             if result := setup.ranks.from_first(work.standing_result):
                 work.mend_weights(result)
             else:
@@ -38,47 +38,40 @@ def run_target(request: Request) -> Result:
 
 
 class _SearchRun:
-    def __init__(self, setup: Setup[TargetInputs], journal: Journal, ledger: Ledger) -> None:
+    def __init__(
+        self, setup: Setup[TargetInputs], journal: Journal, ledger: Ledger, drafts: Drafts
+    ) -> None:
         self._setup, self._journal, self._ledger = setup, journal, ledger
         self._config, self._run = setup.request.config, setup.request.run
         self._target, self._ranks = setup.inputs.target, setup.ranks
-        self._parts = Parts(setup, journal, ledger)
+        self._parts = Parts(setup, journal, ledger, drafts)
 
     def standing_result(self) -> Result | None:
         """Give a finished run's result. It is not searched for again, since rules may change."""
         with suppress(InputError):  # a damaged file is written again, from the journal
             if self._run.has_result_for(self._config) and self._run.tested_rows():
-                result = self._run.search_result()
-                # More trials than its own were left by a search under a larger limit.
-                return result if len(self._journal.of(Trial)) <= result.trials else None
+                return self._run.search_result()
         return None
 
     def mend_weights(self, result: Result) -> None:
         """Train again whichever of the result's weights are lost."""
         node, run = result.stages[-1].node if result.stages else None, self._run
-        paths = [run.final(None), run.final(node), run.node(node)] if node else [run.final(None)]
+        paths = [run.final(own, result.final_share) for own in {None, node}]
+        paths += [run.node(node)] if node else []
         if self._ranks.from_first(lambda: all(map(is_intact, paths))):
             return
         winner = tuple(Stage(tuple(s.tasks), s.steps, s.rows, s.first_row) for s in result.stages)
         if not self._setup.request.searches:
             winner = self._setup.inputs.stages
         rates = {winner: result.rates["curriculum"], (): result.rates["direct"]}
-        finals = Finals(self._target.whole, *self._parts.equip(0), self._run, rates)
+        finals = Finals(self._target.whole, *self._parts.equip(0, result.shrunk), self._run, rates)
         finals.keep_node(winner)
         train_finals([finals])
 
     def finish(self, routes: list[Route]) -> Result:
-        self._say_what_to_expect()
-        return self._conclude(self._parts.run(routes))
-
-    def _say_what_to_expect(self) -> None:
-        rows, config, engine = len(self._target.test), self._config, self._setup.engine()
+        rows = len(self._target.test)
         log.info(sensitivity(rows, detectable_gain(rows, len(self._target.folds))))
-        is_slow = engine.device.type == "cpu" and engine.base.model.num_parameters() > _SMALL_MODEL
-        if is_slow and self._setup.request.searches and not (config.time_limit or config.budget):
-            log.info(
-                "On a CPU this can take hours. --dry-run estimates it; --time-limit bounds it."
-            )
+        return self._conclude(self._parts.run(routes))
 
     def _conclude(self, outcomes: list[Outcome]) -> Result:
         config, target, sources = self._config, self._target, self._setup.inputs.sources
@@ -104,13 +97,22 @@ class _SearchRun:
             skipped=sources.skipped,
             rates=whole.rates,
             folds=[
-                Fold(len(part.test), own.model, own.pooling, _names(o.searched.winner), o.rates)
+                Fold(
+                    len(part.test),
+                    own.model,
+                    own.pooling,
+                    _names(o.searched.winner),
+                    o.rates,
+                    o.shrunk,
+                )
                 for part, own, o in zip(target.folds, fold_starts, folds, strict=True)
             ],
             test=scores,
             verdict=verdict,
             leaks_removed=sources.leaks,
             cost=self._ledger.cost(config.precision),
+            effort=config.effort,
+            shrunk=whole.shrunk,
         )
         self._ranks.from_first(lambda: self._run.write_result(result, rows, config))
         return result

@@ -69,6 +69,13 @@ class Engine:
         """Train jobs in cohorts, and yield them in order. Each ends as alone, to float error."""
         return self._each(partial(self._train, description=description), jobs)
 
+    @contextmanager
+    def uncounted(self) -> Iterator[None]:
+        """Keep what trains meanwhile out of `train_tokens` and `train_seconds`."""
+        before = self.train_tokens, self.train_seconds
+        yield
+        self.train_tokens, self.train_seconds = before
+
     def fisher(self, jobs: Sequence[Job]) -> Iterator[Tensor]:
         """Sum the encoder's squared gradients over each job's batches, with no update."""
         return self._each(self._fisher, jobs)

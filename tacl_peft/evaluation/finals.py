@@ -1,8 +1,9 @@
 """The winner and direct fine-tuning, trained alike on the same seeds, and then tested."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
+from pathlib import Path
 
 import numpy as np
 
@@ -29,6 +30,14 @@ class Finals:
     journal: Journal
     run: RunFolder
     rates: Mapping[Curriculum, float]  # of the winner, and of direct
+    on_weights: Callable[[Curriculum, Weights], None] | None = None  # told of each first seed
+
+    @property
+    def share(self) -> float | None:
+        return self.workers.tuner.settings.final.share
+
+    def path(self, node: str | None) -> Path:
+        return self.run.final(node, self.share)
 
     def keep_node(self, winner: Curriculum) -> None:
         """Copy the winner's node into the run, which then needs no store."""
@@ -50,9 +59,9 @@ class Finals:
     def untrained(self) -> list["_Untrained"]:
         """List the finals that the journal lacks, or whose weights the run has lost."""
         nodes = {curriculum: self.tree.node(curriculum) for curriculum in self.rates}
-        seeds, done, run = self.seeds(), self._done(), self.run
+        seeds, done = self.seeds(), self._done()
         lost = self.workers.ranks.from_first(
-            lambda: [n for n in nodes.values() if 0 in seeds and not is_intact(run.final(n))]
+            lambda: [n for n in nodes.values() if 0 in seeds and not is_intact(self.path(n))]
         )
         return [
             _Untrained(self, curriculum, seed)
@@ -66,7 +75,11 @@ class Finals:
         return [self._done()[self.tree.node(curriculum), seed] for seed in self.seeds()]
 
     def _done(self) -> dict[tuple[str | None, int], Final]:
-        return {(final.node, final.seed): final for final in self.journal.of(Final)}
+        return {
+            (final.node, final.seed): final
+            for final in self.journal.of(Final)
+            if final.share == self.share
+        }
 
 
 @dataclass(frozen=True)
@@ -92,7 +105,7 @@ class _Untrained:
         shares = kind.probabilities(own)
         confidence = [] if shares is None else shares.max(1).round(4).tolist()
         node = self.finals.tree.node(self.curriculum)
-        final = Final(node, self.seed, kind.decide(own).tolist(), confidence)
+        final = Final(node, self.seed, kind.decide(own).tolist(), confidence, self.finals.share)
         return final, None if self.seed else weights
 
 
@@ -110,7 +123,9 @@ def train_finals(parts: Sequence[Finals]) -> None:
     results = chain.from_iterable(workers.spread(work, todo))
     for own, (final, weights) in zip(todo, results, strict=True):
         if weights and workers.ranks.is_first:
-            write_weights(own.finals.run.final(final.node), weights, {})
+            write_weights(own.finals.path(final.node), weights, {})
+            if own.finals.on_weights:
+                own.finals.on_weights(own.curriculum, weights)
         own.finals.journal.append([final])
 
 

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from tacl_peft.exporting.formats import FORMATS
 from tacl_peft.exporting.manifest import Manifest
+from tacl_peft.runs.draft import Unfinished
 from tacl_peft.views.rendering import render
 
 
@@ -13,6 +14,7 @@ def model_card(manifest: Manifest, base: str, prompt: str, output: Path) -> str:
         "card.md",
         **vars(manifest),
         form=form,
+        is_draft=isinstance(manifest.result, Unfinished),
         base=Path(base).name if local else base,
         prompt=prompt,
         on_hub=not local,

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from tacl_peft.outputs import FormatName
+from tacl_peft.runs.draft import Unfinished
 from tacl_peft.runs.multitask import MultitaskResult
 from tacl_peft.runs.records import StoredTask
 from tacl_peft.runs.result import Arm, Result
@@ -16,4 +17,4 @@ class Manifest:
     pick: Arm | None  # None for a multi-task run, which has one model
     task: StoredTask
     max_length: int
-    result: Result | MultitaskResult
+    result: Result | MultitaskResult | Unfinished

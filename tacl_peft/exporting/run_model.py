@@ -1,4 +1,4 @@
-"""One of a finished run's models, and its way into a stock `transformers` model."""
+"""One of a run's models, and its way into a stock `transformers` model."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -6,6 +6,8 @@ from typing import Any
 
 from torch import nn
 
+from tacl_peft.config import Config
+from tacl_peft.console import log
 from tacl_peft.data.task import Task
 from tacl_peft.engine import adapters, task_vectors
 from tacl_peft.engine.base import Base, load_base
@@ -16,34 +18,58 @@ from tacl_peft.engine.pooling import set_stock_pooling
 from tacl_peft.errors import InputError, check_known, suggest
 from tacl_peft.multitasking.task_view import TaskView
 from tacl_peft.multitasking.variants import VARIANTS
+from tacl_peft.runs.draft import Draft, Unfinished
 from tacl_peft.runs.folder import RunFolder
+from tacl_peft.runs.multitask import MultitaskResult
 from tacl_peft.runs.recipe import recipe_of
+from tacl_peft.runs.records import read_record
 from tacl_peft.runs.result import Arm, Result
-from tacl_peft.store.tensors import DamagedError, read_weights
+from tacl_peft.settings import checked
+from tacl_peft.store.tensors import DamagedError, read_with_notes
 
 
 class RunModel:
-    """One model of a finished run. It goes by the run's own settings, and needs no store."""
+    """One model of a run, or its draft. It goes by the run's own settings, and needs no store."""
 
     def __init__(self, path: Path, pick: Arm | None, task: str | None) -> None:
         if pick is not None:
             check_known("pick", pick, ["curriculum", "direct"])
         self.run = RunFolder(path)
-        self.result, identity = self.run.result(), self.run.identity()
-        self._config, self._start = self.run.config(), identity.starts[0]
+        self.result: Result | MultitaskResult | Unfinished
+        self._draft: Weights | None = None
+        if self.run.has_only_a_draft() and not pick:
+            # In one read, since a run that is under way may replace it.
+            self._draft, notes = self._read(self.run.draft)
+            draft = read_record(self.run.draft, Draft, notes["draft"])
+            self.result, self._start, tasks = draft.model, draft.start, [draft.task]
+            self._config = checked(Config, draft.settings)
+        else:
+            self.result, identity = self.run.result(), self.run.identity()
+            self._config, self._start, tasks = self.run.config(), identity.starts[0], identity.tasks
         self.recipe = recipe_of(self._config, "fp32", self._start.pooling)
-        self.pick: Arm | None = None
-        if isinstance(self.result, Result):
-            self.pick = (pick or self.result.verdict.ship) if self.result.stages else "direct"
-        elif pick:
-            raise InputError(f"{path} is a multi-task run, which has one model. Leave out --pick.")
+        self.pick = self._arm(pick)
         self._node = self.result.stages[-1].node if self.pick == "curriculum" else None
         # A target's model is that of `heads`, for one task.
         variant = VARIANTS["heads" if self.pick else self._config.multitask.variant]
-        self.view = TaskView.all_of(variant, identity.tasks)[
-            choose_task(path, identity.tasks, task)
-        ]
+        self.view = TaskView.all_of(variant, tasks)[choose_task(path, tasks, task)]
         self.task = self.view.task
+
+    def _arm(self, pick: Arm | None) -> Arm | None:
+        if isinstance(self.result, MultitaskResult):
+            if pick:
+                raise InputError(
+                    f"{self.run.path} is a multi-task run, which has one model. Leave out --pick."
+                )
+            return None
+        if not self.result.stages:
+            return "direct"
+        return pick or (
+            self.result.verdict.ship if isinstance(self.result, Result) else "curriculum"
+        )
+
+    def warn_if_a_draft(self) -> None:
+        if self._draft:
+            log.warning(f"{self.run.path} has no verdict yet. This is its best model so far.")
 
     def load_base(self) -> Base:
         """Load the original weights in fp32, whatever precision the run trained in."""
@@ -56,8 +82,10 @@ class RunModel:
         return self.view.reading(base)
 
     def final(self) -> Weights:
-        path = self.run.final(self._node) if self.pick else self.run.multitask_final
-        return self.view.own(self._read(path))
+        path = self.run.multitask_final
+        if isinstance(self.result, Result):
+            path = self.run.final(self._node, self.result.final_share)
+        return self.view.own(self._draft or self._read(path)[0])
 
     def node(self) -> Weights:
         """Read the weights after the curriculum and before the target. Empty for direct.
@@ -66,11 +94,11 @@ class RunModel:
         """
         if self.pick is None:
             return self.final()
-        return self._read(self.run.node(self._node)) if self._node else {}
+        return self._read(self.run.node(self._node))[0] if self._node else {}
 
-    def _read(self, path: Path) -> Weights:
+    def _read(self, path: Path) -> tuple[Weights, dict[str, str]]:
         try:
-            return read_weights(path)
+            return read_with_notes(path)
         except (FileNotFoundError, DamagedError) as error:
             cause = error if isinstance(error, DamagedError) else f"{path} is missing."
             raise InputError(f"{cause} Repeat the run's command to train it again.") from error

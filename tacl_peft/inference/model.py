@@ -16,7 +16,7 @@ from tacl_peft.runs.records import read_record
 
 def task_of(path: Path, name: str | None) -> Task:
     """Give the task that a run or export predicts, before its model loads."""
-    if RunFolder(path).exists():
+    if _is_run(path):
         return RunModel(path, None, name).task
     tasks = [_manifest(path).task]
     return tasks[choose_task(path, tasks, name)]
@@ -24,8 +24,9 @@ def task_of(path: Path, name: str | None) -> Task:
 
 def open_classifier(path: Path, task: Task, device: torch.device) -> Classifier | Unmerged:
     """Load the model. Of a run, it is the one that `export` would take."""
-    if RunFolder(path).exists():
+    if _is_run(path):
         trained = RunModel(path, None, task.name)
+        trained.warn_if_a_draft()
         if trained.view.variant.texts_apart:
             return Unmerged(trained, device)
         base = trained.merged()
@@ -40,6 +41,10 @@ def open_classifier(path: Path, task: Task, device: torch.device) -> Classifier 
             ) from error
     classifier.model.to(device)
     return classifier
+
+
+def _is_run(path: Path) -> bool:
+    return RunFolder(path).exists() or RunFolder(path).has_only_a_draft()
 
 
 def _manifest(path: Path) -> Manifest:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import ClassVar
 
 from tacl_peft.curriculum import Curriculum
+from tacl_peft.runs.result import Shrunk
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,22 @@ class Final(Entry):
     seed: int
     predictions: list[int] | list[float]  # for each test row
     confidence: list[float]  # empty for regression
+    share: float | None = None  # of its steps, if a time limit shrank it
+
+
+@dataclass(frozen=True)
+class Sized(Entry):
+    """The search has ended under this time limit, and left time for these finals."""
+
+    event = "sized"
+    limit: float
+    shrunk: Shrunk | None
+
+
+@dataclass(frozen=True)
+class FirstModel(Entry):
+    event = "first_model"
+    seconds: float
 
 
 @dataclass(frozen=True)

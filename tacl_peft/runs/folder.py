@@ -40,12 +40,15 @@ class RunFolder:
         self.journal = path / "journal.jsonl"
         self.report, self._tested = path / "report.html", path / "predictions.json"
         self._config, self._identity = path / "config.yaml", path / "run.json"
-        self._result = path / "result.json"
+        self._result, self.draft = path / "result.json", path / "draft.safetensors"
         self.multitask_final = self.final("multitask")
         self.checkpoint = path / "checkpoint.safetensors"  # of a multi-task run, until it ends
 
     def exists(self) -> bool:
         return self._identity.is_file()
+
+    def has_only_a_draft(self) -> bool:
+        return self.draft.is_file() and not self._result.exists()
 
     def config(self) -> Config:
         return load_config(self._config)
@@ -62,7 +65,7 @@ class RunFolder:
         return read_record(self._identity, Identity)
 
     def is_finished(self) -> bool:
-        if not self.exists():
+        if not (self.exists() or self.has_only_a_draft()):
             found = "has no run.json" if self.path.is_dir() else "is not a folder"
             raise InputError(f"{self.path} {found}. Give the folder of a run.")
         return self._result.exists()
@@ -99,6 +102,7 @@ class RunFolder:
         write_record(self._tested, rows, indent=None)
         write_record(self._result, result)
         self._write_config(config)
+        self.draft.unlink(missing_ok=True)
 
     def _write_config(self, config: Config) -> None:
         settings = config.model_dump(mode="json", exclude_none=True, exclude={"compare"})
@@ -108,9 +112,13 @@ class RunFolder:
     def node(self, node: str) -> Path:
         return self.path / "nodes" / f"{node}.safetensors"
 
-    def final(self, node: str | None) -> Path:
-        """Give the path of the first seed's final from a node, or from the root."""
-        return self.path / "finals" / f"{node or 'direct'}.safetensors"
+    def final(self, node: str | None, share: float | None = None) -> Path:
+        """Give the path of the first seed's final from a node, or from the root.
+
+        One that a time limit shrank to a `share` lies apart, for a larger limit to leave alone.
+        """
+        name = (node or "direct") + (f"-{share}" if share else "")
+        return self.path / "finals" / f"{name}.safetensors"
 
     def check_usable(self, force: bool) -> None:
         check_writable(self.path.parent if force else self.path)
@@ -118,8 +126,8 @@ class RunFolder:
             check_movable(self.path)
         if force or self.exists() or not self.path.exists():
             return
-        # A start that was cut short leaves a hidden file or two; `data` may hold the run's input.
-        names = [path.name for path in self.path.iterdir()]
+        # A start that was cut short leaves a draft or hidden files; `data` may hold the input.
+        names = [path.name for path in self.path.iterdir() if path != self.draft]
         if others := [name for name in names if name != "data" and not name.startswith(".")]:
             raise InputError(
                 f"{self.path} is not a run, and holds {others[0]}. "

@@ -15,13 +15,17 @@ T = TypeVar("T")
 
 
 def write_record(path: Path, record: Any, indent: int | None = 2) -> None:
-    text = json.dumps({"format": FORMAT, **vars(record)}, indent=indent, default=_values)
-    write_text(path, text + "\n")
+    write_text(path, record_text(record, indent) + "\n")
 
 
-def read_record(path: Path, record_type: type[T]) -> T:
+def record_text(record: Any, indent: int | None = None) -> str:
+    return json.dumps({"format": FORMAT, **vars(record)}, indent=indent, default=_values)
+
+
+def read_record(path: Path, record_type: type[T], text: str | None = None) -> T:
+    """Read the file, or the `text` of a record that is only a part of it."""
     try:
-        values = json.loads(path.read_bytes())
+        values = json.loads(text or path.read_bytes())
         check_format(values["format"], path)
         return TypeAdapter(record_type).validate_python(values)
     except InputError:

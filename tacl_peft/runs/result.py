@@ -35,6 +35,14 @@ class Scores:
 
 
 @dataclass(frozen=True)
+class Shrunk:
+    """Finals that were cut to fit a time limit. They take the first rate, with no choice."""
+
+    seeds: int
+    share: float  # of their steps
+
+
+@dataclass(frozen=True)
 class Fold:
     """What the search chose without this outer fold's rows, which then tested it."""
 
@@ -43,6 +51,7 @@ class Fold:
     pooling: str
     curriculum: list[str]
     rates: dict[Arm, float]
+    shrunk: Shrunk | None = None
 
 
 @dataclass(frozen=True)
@@ -71,6 +80,7 @@ class Cost:
     reused_tokens: int
     store_bytes: int  # of every node that the run would have put into an empty store
     precision: str
+    first_model_seconds: float | None = None  # when there was first a model to export
 
 
 @dataclass(frozen=True)
@@ -94,6 +104,12 @@ class Result:
     verdict: Verdict
     leaks_removed: int
     cost: Cost
+    effort: str = "thorough"
+    shrunk: Shrunk | None = None
+
+    @property
+    def final_share(self) -> float | None:
+        return self.shrunk.share if self.shrunk else None
 
     def to_json(self) -> str:
         return json.dumps(asdict(self), indent=2, allow_nan=False)

@@ -1,15 +1,14 @@
 """How long work will take, from a few timed steps."""
 
-from functools import cached_property
-
 import numpy as np
 
 from tacl_peft.curriculum import Curriculum, prefixes
 from tacl_peft.data.samplers import steps_for
 from tacl_peft.data.target import Part
 from tacl_peft.engine.job import Job
+from tacl_peft.runs.result import Shrunk
 from tacl_peft.searching.probes.candidates import SAMPLE_ROWS
-from tacl_peft.searching.speed import Speed, measure_speed
+from tacl_peft.searching.speed import Speed
 from tacl_peft.training.tree import Tree
 from tacl_peft.training.tuner import Tuner, Tuning
 
@@ -17,14 +16,11 @@ from tacl_peft.training.tuner import Tuner, Tuning
 class Forecast:
     """Estimates seconds. Work that is done `among` several trials shares the cost of its steps."""
 
-    def __init__(self, tree: Tree, tuner: Tuner) -> None:
+    def __init__(self, tree: Tree, tuner: Tuner, speed: Speed) -> None:
+        self._speed, self.final_seeds = speed, tuner.settings.final_seeds
         self._tree, self._tuner, self._fit_rows = tree, tuner, tuner.engine.recipe.fit.rows
         self._row_tokens = float(tuner.examples.lengths.mean())
         self.counted: set[Curriculum] = set()  # stages that an earlier forecast has paid for
-
-    @cached_property
-    def _speed(self) -> Speed:
-        return measure_speed(self._tuner)
 
     def stages(self, curriculum: Curriculum, among: int = 1) -> float:
         """Estimate the stages that are neither in the store nor counted yet."""
@@ -37,12 +33,14 @@ class Forecast:
                 seconds += self._stage(tree.stages.job(prefix), among)
         return seconds
 
-    def probe(self, curriculum: Curriculum, name: str, among: int = 1) -> float:
-        """Estimate one trial's probe. A user's own is taken to validate."""
+    def probe(
+        self, curriculum: Curriculum, name: str, among: int = 1, again: bool = False
+    ) -> float:
+        """Estimate a probe, or its repeat in a later fold. A user's own is taken to validate."""
         tuner, stages = self._tuner, self._tree.stages
-        rows = len(tuner.examples)
+        rows, is_shared = len(tuner.examples), again and stages.is_public(curriculum)
         seconds = {
-            "ridge": self._read(rows) + self._speed.job,
+            "ridge": (0 if is_shared else self._read(rows)) + self._speed.job,
             "distance": self._read(rows + SAMPLE_ROWS),
             "fisher": 2 * self._tune(min(rows, SAMPLE_ROWS), Tuning(0, None, 1), 2),
         }.get(name) or sum(
@@ -53,9 +51,9 @@ class Forecast:
         own = [stages.job(prefix) for prefix in prefixes(curriculum) if stages.holds_labels(prefix)]
         return seconds + len(tuner.all_splits) * sum(self._stage(job, among) for job in own)
 
-    def finals(self, part: Part, arms: int = 2) -> float:
+    def finals(self, part: Part, arms: int = 2, size: Shrunk | None = None) -> float:
         """Estimate a part's finals, with the choice of their rates, and the frozen rival."""
-        settings, rows = self._tuner.settings, len(part.pool)
+        settings, rows = self._tuner.settings.shrunk(size), len(part.pool)
         tuning, rates, seeds = settings.final, len(settings.final_rates), settings.final_seeds
         halves = 2 * self._tune(rows // 2, tuning, 2 * arms * rates) + self._read(rows)
         final = self._tune(rows, tuning, arms * seeds) + self._read(len(part.test))
@@ -66,8 +64,8 @@ class Forecast:
         return rows * self._row_tokens * self._speed.read
 
     def _tune(self, rows: int, tuning: Tuning, among: int) -> float:
-        in_a_pass = steps_for(rows, self._tuner.settings.batch_size)
-        steps = tuning.steps or tuning.passes * in_a_pass
+        size = self._tuner.settings.batch_size
+        steps, in_a_pass = tuning.steps_on(rows, size), steps_for(rows, size)
         tokens = steps / in_a_pass * rows * self._row_tokens
         return self._read(min(rows, self._fit_rows)) + self._speed.of_job(steps, tokens, among)
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from tacl_peft.curriculum import Curriculum
+from tacl_peft.curriculum import Curriculum, shortened
 from tacl_peft.errors import InputError
 from tacl_peft.runs.entries import Trial
 from tacl_peft.runs.journal import Journal
@@ -12,7 +12,7 @@ from tacl_peft.runs.result import Stopped
 from tacl_peft.searching.strategies.graph import Screener, Strategy
 
 # Given curricula and a probe's name, it yields their trials in order, a few at a time as they
-# end. When time is up it leaves the rest out.
+# end. When time is up it leaves the rest out, and may cut its last one short.
 TryOut = Callable[[Sequence[Curriculum], str], Iterable[Sequence[Trial]]]
 
 
@@ -23,6 +23,7 @@ class Rules:
     probe: str
     screen: str  # the cheap probe, for a strategy that screens
     constant_may_win: bool
+    last_steps: int | None = None  # that the budget's last trial is cut to
 
 
 @dataclass(frozen=True)
@@ -30,27 +31,44 @@ class Searched:
     winner: Curriculum
     trials: list[Trial]  # a repeated one is there again, since it counts towards the budget
     stopped: Stopped | None = None
+    last_steps: int | None = None  # if time ran out, and the last trial was cut to these
 
 
 class Search:
-    """One strategy's way to its winner. A trial that the journal holds is not tried again."""
+    """One strategy's way to its winner. A trial that the journal holds is not tried again.
 
-    def __init__(self, strategy: Strategy, try_out: TryOut, journal: Journal, rules: Rules) -> None:
+    Of the trials that are asked for together, those that `is_free` picks are tried first.
+    """
+
+    def __init__(
+        self,
+        strategy: Strategy,
+        try_out: TryOut,
+        journal: Journal,
+        rules: Rules,
+        is_free: Callable[[Curriculum], bool] | None = None,
+    ) -> None:
+        self._is_free = is_free
         self._strategy, self._try_out, self._journal = strategy, try_out, journal
         self._rules, self._probe = rules, rules.probe
         self._known = {(trial.stages, trial.probe): trial for trial in journal.of(Trial)}
         self._asked: list[Curriculum] = []
         self._told: list[Trial] = []
         self._stopped: Stopped | None = None
+        self._last_steps: int | None = None
 
     def ask(self) -> bool:
         """Get the strategy's next trials, and say whether there are any."""
         budget, done = self._rules.budget, len(self._told)
         self._asked = [] if self._stopped else ask(self._strategy, self._rules.width)
         self._probe = probe_for(self._strategy, self._rules)
+        if is_free := self._is_free:
+            self._asked.sort(key=lambda c: not ((c, self._probe) in self._known or is_free(c)))
         # The budget cuts what was asked, and not the width, so it changes no earlier trial.
         if budget is not None and done + len(self._asked) > budget:
             self._asked, self._stopped = self._asked[: budget - done], "budget"
+        if self._asked and done + len(self._asked) == budget and (steps := self._rules.last_steps):
+            self._asked[-1], self._stopped = shortened(self._asked[-1], steps), "budget"
         return bool(self._asked)
 
     def untried(self) -> list[Curriculum]:
@@ -61,15 +79,31 @@ class Search:
             self._journal.append(trials)
             self._known |= {(trial.stages, self._probe): trial for trial in trials}
         for curriculum in self._asked:
-            if not (trial := self._known.get((curriculum, self._probe))):
-                self._stopped = "time_limit"
-                break
-            reward = _reward(trial, self._rules.constant_may_win)
-            tell(self._strategy, curriculum, reward, trial.noise, trial.draws)
-            self._told.append(trial)
+            if trial := self._known.get((curriculum, self._probe)):
+                self._tell(trial)
+        if left_out := self.untried():
+            self._stopped = "time_limit"
+            if cut := self._cut_version(left_out[0]):
+                self._tell(cut)
+                self._last_steps = cut.stages[-1].steps
+
+    def _tell(self, trial: Trial) -> None:
+        reward = _reward(trial, self._rules.constant_may_win)
+        tell(self._strategy, trial.stages, reward, trial.noise, trial.draws)
+        self._told.append(trial)
+
+    def _cut_version(self, curriculum: Curriculum) -> Trial | None:
+        """Find the longest trial that a time limit ran in this one's place."""
+        cuts = {
+            steps: trial
+            for (stages, probe), trial in self._known.items()
+            if stages and (steps := stages[-1].steps) and stages == shortened(curriculum, steps)
+            if probe == self._probe and trial not in self._told
+        }
+        return cuts[max(cuts)] if cuts else None
 
     def outcome(self) -> Searched:
-        return Searched(tuple(self._strategy.best()), self._told, self._stopped)
+        return Searched(tuple(self._strategy.best()), self._told, self._stopped, self._last_steps)
 
 
 def run_searches(

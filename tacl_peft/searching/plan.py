@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from random import Random
 
 from tacl_peft.curriculum import Curriculum
-from tacl_peft.data.target import Target
 from tacl_peft.outputs import Step
 from tacl_peft.searching.forecast import Forecast
 from tacl_peft.searching.loop import Rules, ask, probe_for, tell
@@ -33,27 +32,24 @@ def rehearse(strategy: Strategy, rules: Rules) -> list[Rehearsed]:
     return list(dict.fromkeys(trials))
 
 
-def plan_steps(
-    trials: Sequence[Rehearsed], winner: Curriculum, target: Target, forecast: Forecast
-) -> tuple[list[Step], float]:
-    """Give the steps of a run, and the seconds of all its finals."""
+def search_steps(
+    trials: Sequence[Rehearsed], winner: Curriculum, forecast: Forecast, again: bool
+) -> list[Step]:
+    """Give the steps of one part's search, which is run `again` if it is not its start's first."""
     groups: dict[tuple[int, str], list[Rehearsed]] = defaultdict(list)
     for trial in trials:
         groups[max(1, len(trial.curriculum)), trial.probe].append(trial)
-    steps, probing = [], 0.0
+    steps = []
     for (depth, probe), group in sorted(groups.items(), key=lambda item: item[0][0]):
         counted = len(forecast.counted)
-        own = sum(forecast.probe(trial.curriculum, probe, trial.among) for trial in group)
-        seconds = own + sum(forecast.stages(trial.curriculum, trial.among) for trial in group)
-        probing += own
+        seconds = sum(
+            forecast.probe(own.curriculum, probe, own.among, again)
+            + forecast.stages(own.curriculum, own.among)
+            for own in group
+        )
         name = f"depth {depth}, probe {probe}"
         steps.append(Step(name, len(group), len(forecast.counted) - counted, seconds))
-    counted = len(forecast.counted)
-    by_part = [forecast.finals(part, 2 if trials or winner else 1) for part in target.parts]
-    seconds = forecast.stages(winner) + by_part[0]
-    steps.append(Step("finals", 0, len(forecast.counted) - counted, seconds))
-    if folds := len(target.folds):
-        shares = sum(len(part.pool) for part in target.folds) / len(target.whole.pool)
-        seconds = shares * probing + sum(by_part[1:])
-        steps.append(Step(f"{folds} outer folds", folds * len(trials), 0, seconds))
-    return steps, sum(by_part)
+    counted, seconds = len(forecast.counted), forecast.stages(winner)
+    if untried := len(forecast.counted) - counted:
+        steps.append(Step("the curriculum", 0, untried, seconds))
+    return steps

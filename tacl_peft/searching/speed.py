@@ -59,8 +59,7 @@ def measure_speed(tuner: Tuner) -> Speed:
 
 
 def _train(engine: Engine, jobs: list[Job]) -> float:
-    """Time jobs, which do not count as the run's training."""
-    before, started = (engine.train_tokens, engine.train_seconds), time.perf_counter()
-    list(engine.train(jobs, "Timing"))
-    engine.train_tokens, engine.train_seconds = before
+    started = time.perf_counter()
+    with engine.uncounted():
+        list(engine.train(jobs, "Timing"))
     return time.perf_counter() - started

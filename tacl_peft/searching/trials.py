@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
+from tacl_peft.console import log
 from tacl_peft.curriculum import Curriculum, is_stored
 from tacl_peft.errors import InputError
 from tacl_peft.runs.entries import Trial
@@ -13,6 +14,7 @@ from tacl_peft.searching.deadline import Deadline
 from tacl_peft.searching.probes.builtin import NodeProbe
 from tacl_peft.searching.probes.candidates import Nodes
 from tacl_peft.training.estimates import Estimate
+from tacl_peft.training.pool_features import PoolFeatures
 from tacl_peft.training.tree import Tree
 from tacl_peft.training.workers import Workers
 
@@ -25,18 +27,29 @@ class Trials:
     workers: Workers
     probes: Mapping[str, NodeProbe]
     deadline: Deadline | None
-    announce: Callable[[Trial], None]
+    shared: PoolFeatures | None
+    on_trials: Callable[[list[Trial]], None]  # once they are in the journal
 
     def try_out(self, curricula: Sequence[Curriculum], probe: str) -> Iterator[list[Trial]]:
-        if (deadline := self.deadline) and curricula:
-            admit = partial(deadline.admit, curricula, probe)
-            curricula = curricula[: self.workers.ranks.from_first(admit)]
+        if not (deadline := self.deadline):
+            yield from self._try(curricula, probe)
+            return
+        waiting, from_first = list(curricula), self.workers.ranks.from_first
+        while waiting:
+            batch, seconds = from_first(partial(deadline.next_batch, waiting, probe))
+            with deadline.clock.timing(seconds):
+                yield from self._try(batch, probe)
+            if not batch or batch[-1] not in waiting:  # that one was cut short
+                log.info("The time limit ends the search.")
+                return
+            waiting = waiting[len(batch) :]
+
+    def _try(self, curricula: Sequence[Curriculum], probe: str) -> Iterator[list[Trial]]:
         if self.workers.ranks.count > 1:
             self._train_shared_prefixes(curricula)
         for trials in self.workers.spread(partial(self._probe, probe), curricula):
             yield trials
-            for trial in trials:
-                self.announce(trial)
+            self.on_trials(trials)
 
     def train_ahead(self, curricula: Sequence[Curriculum]) -> None:
         """Store those of the nodes that are the same for every part of the target."""
@@ -53,7 +66,7 @@ class Trials:
         list(self.workers.spread(lambda own: [None for _ in self.tree.weights(own)], curricula))
 
     def _probe(self, probe: str, curricula: Sequence[Curriculum]) -> list[Trial]:
-        nodes = Nodes(curricula, self.tree, self.workers.tuner)
+        nodes = Nodes(curricula, self.tree, self.workers.tuner, self.shared)
         alive = list(nodes.curricula)
         rewards = list(self.probes[probe](nodes)) if alive else []
         if len(rewards) != len(alive):

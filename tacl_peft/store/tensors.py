@@ -42,6 +42,13 @@ def read_notes(path: Path) -> dict[str, str]:
 
 def read_weights(path: Path, node: str | None = None) -> dict[str, Tensor]:
     """Read all the tensors that were written, for this `node` if one is given, or fail."""
+    weights, notes = read_with_notes(path)
+    if node and notes.get("node") != node:
+        raise DamagedError(f"{path} is damaged: it holds another node.")
+    return weights
+
+
+def read_with_notes(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
     try:
         with safe_open(path, "pt") as file:
             metadata = file.metadata() or {}
@@ -54,9 +61,7 @@ def read_weights(path: Path, node: str | None = None) -> dict[str, Tensor]:
         raise DamagedError(f"{path} is damaged: {first_line(error)}.") from error
     if not intact:
         raise DamagedError(f"{path} is damaged: its tensors do not match its checksum.")
-    if node and metadata.get("node") != node:
-        raise DamagedError(f"{path} is damaged: it holds another node.")
-    return weights
+    return weights, metadata
 
 
 def is_intact(path: Path) -> bool:

@@ -4,7 +4,7 @@ import time
 from collections import Counter
 
 from tacl_peft.engine.loop import Engine
-from tacl_peft.runs.entries import Work
+from tacl_peft.runs.entries import FirstModel, Work
 from tacl_peft.runs.journal import Journal
 from tacl_peft.runs.result import Cost
 from tacl_peft.training.ranks import Ranks
@@ -15,6 +15,7 @@ class Ledger:
     def __init__(self, journal: Journal, ranks: Ranks, tally: Tally, started: float) -> None:
         self._journal, self._ranks, self._tally = journal, ranks, tally
         self._clock = started  # when the time that is not in the journal yet began
+        self.earlier_seconds = self._journalled_seconds()  # of the commands before this one
 
     def record(self, engine: Engine) -> None:
         """Journal what every process has done since the last call."""
@@ -60,4 +61,5 @@ class Ledger:
             reused_tokens=sum(price.tokens for price in reused),
             store_bytes=sum(price.bytes for price in prices.values()),
             precision=precision,
+            first_model_seconds=next((own.seconds for own in self._journal.of(FirstModel)), None),
         )

@@ -33,6 +33,16 @@ class Contest:
     finalists: int
     is_late: Callable[[], bool]  # under a time limit, the choice has had its share
 
+    def first_start(self) -> Start | None:
+        """Give the first base that loads, with the pooling that usually suits a frozen one."""
+        for model in self.models:
+            try:
+                return min(self.bases.starts(model), key=lambda start: start.pooling != "mean")
+            except InputError:
+                if model not in self.optional:
+                    raise
+        return None
+
     def for_each(
         self, pools: Sequence[Rows], tuner: Callable[[Engine, Rows], Tuner]
     ) -> list[Start]:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import torch
@@ -18,6 +19,7 @@ from tacl_peft.engine.examples import Examples
 from tacl_peft.engine.job import Head, Job, Trained, Weights
 from tacl_peft.engine.loop import Engine
 from tacl_peft.errors import InputError
+from tacl_peft.runs.result import Shrunk
 from tacl_peft.training.estimates import Validation, resamples
 
 _FAILED = Validation(math.nan, math.nan, math.nan, constant=False)
@@ -38,6 +40,12 @@ class Tuning:
     rate: float
     steps: int | None
     passes: int
+    share: float | None = None  # of those steps, if a time limit has shrunk them
+
+    def steps_on(self, rows: int, batch_size: int) -> int:
+        return math.ceil(
+            (self.share or 1) * (self.steps or steps_for(rows, batch_size, self.passes))
+        )
 
 
 @dataclass(frozen=True)
@@ -52,6 +60,12 @@ class TunerSettings:
     label_texts: tuple[str, ...]  # for each class
     name_weight: float
     seed: int
+
+    def shrunk(self, size: Shrunk | None) -> Self:
+        if size is None:
+            return self
+        final, rates = replace(self.final, share=size.share), self.final_rates[:1]
+        return replace(self, final=final, final_rates=rates, final_seeds=size.seeds)
 
 
 def splits_of(pool: Rows, count: int, seed: int) -> list[Split]:
@@ -78,7 +92,7 @@ class Tuner:
     """Fine-tunes on the pool, which it tokenizes once. It holds no test row."""
 
     def __init__(self, settings: TunerSettings, engine: Engine, task: Task, pool: Rows) -> None:
-        self.settings, self.engine, self.task, self._pool = settings, engine, task, pool
+        self.settings, self.engine, self.task, self.pool = settings, engine, task, pool
         self.examples = engine.base.tokenize(pool.texts, pool.labels)
         self._names = None
         if settings.name_weight and settings.label_texts:
@@ -86,18 +100,18 @@ class Tuner:
 
     @cached_property
     def probe_splits(self) -> list[Split]:
-        return probe_splits(self.task, self._pool, self.settings.probe_folds, self.settings.seed)
+        return probe_splits(self.task, self.pool, self.settings.probe_folds, self.settings.seed)
 
     @cached_property
     def all_splits(self) -> list[Split]:
         """Give the probe's splits, and as many more as it takes to hold every row out."""
         if self.settings.probe_folds > 1:
             return self.probe_splits
-        return splits_of(self._pool, _QUARTERS, self.settings.seed)
+        return splits_of(self.pool, _QUARTERS, self.settings.seed)
 
     @cached_property
     def halves(self) -> list[Split]:
-        return splits_of(self._pool, 2, self.settings.seed)
+        return splits_of(self.pool, 2, self.settings.seed)
 
     def final_tuning(self, rate: float) -> Tuning:
         return replace(self.settings.final, rate=rate)
@@ -111,6 +125,12 @@ class Tuner:
         examples = self.examples.take(np.arange(min(rows, len(self.examples))))
         tuning = replace(self.settings.probe, steps=steps, passes=1)
         return self._job(start, examples, tuning, self.settings.seed)
+
+    def fitted(self, start: Weights) -> Trained:
+        """Give a node with a head fitted to the pool, and with no training."""
+        job = self._job(start, self.examples, Tuning(rate=0, steps=1, passes=1), self.settings.seed)
+        with self.engine.uncounted():
+            return next(self.engine.train([job], "Fitting a head"))
 
     def features(self, starts: Sequence[Trained], rows: Examples | None = None) -> list[np.ndarray]:
         """Encode the pool, unless other `rows` are given. NaN for a node that diverged."""
@@ -180,8 +200,7 @@ class Tuner:
 
     def _job(self, start: Weights, rows: Examples, tuning: Tuning, seed: int) -> Job:
         size = self.settings.batch_size
-        steps = tuning.steps or steps_for(len(rows), size, tuning.passes)
-        batches = shuffled_batches(len(rows), size, steps, seed)
+        batches = shuffled_batches(len(rows), size, tuning.steps_on(len(rows), size), seed)
         heads = (Head(self.task.kind, len(rows)),)
         weights = self._weights(rows.labels)
         job = Job("supervised", start, rows, batches, heads, tuning.rate, seed, weights)

@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+from tacl_peft.console import duration
 from tacl_peft.runs.comparison import Comparison, Figures, Interval, Standings
 from tacl_peft.views.tables import aligned
-from tacl_peft.views.wording import duration, points
+from tacl_peft.views.wording import points
 
 _UNFINISHED = "unfinished"
 NOTE = (

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from tacl_peft.console import one_line
+from tacl_peft.console import duration, one_line
 from tacl_peft.data.catalogue.public_tasks import Listing
 from tacl_peft.outputs import Evaluation, Export, Inspection, Plan, StoredNode
 from tacl_peft.runs.entries import EndedEpoch, Entry
@@ -12,7 +12,7 @@ from tacl_peft.views import wording
 from tacl_peft.views.breakdown import mix_ups
 from tacl_peft.views.search_tree import Branch, SearchTree
 from tacl_peft.views.tables import aligned
-from tacl_peft.views.wording import duration, points
+from tacl_peft.views.wording import points
 
 _MOST_CHILDREN, _MOST_MATRIX_CLASSES, _MOST_MIX_UPS = 8, 20, 15
 
@@ -154,16 +154,12 @@ def plan_table(plan: Plan) -> str:
     total = (
         f"Estimated time: up to {duration(plan.seconds)}. A search that stops gaining ends sooner."
     )
-    if plan.time_limit and plan.final_seconds < plan.time_limit < plan.seconds:
-        total += f" The time limit cuts it to {duration(plan.time_limit)}."
-    else:
-        total += (
-            f"\nThe finals take up to {duration(plan.final_seconds)}, whatever the time limit. "
-            "A smaller model, --folds 1 or a fixed final.rate shortens them."
-        )
+    if plan.time_limit and plan.time_limit < plan.seconds:
+        total += f" The time limit cuts it to about {duration(plan.time_limit)}."
     return "\n".join(
         [
-            f"Plan for {plan.target}: {plan.strategy} on {plan.model}, pooling {plan.pooling}",
+            f"Plan for {plan.target}: {plan.strategy} on {plan.model}, pooling {plan.pooling}, "
+            f"effort {plan.effort}",
             f"Sources and their rows: {sources or 'none'}",
             *([f"Not loaded: {', '.join(plan.skipped)}"] if plan.skipped else []),
             "",

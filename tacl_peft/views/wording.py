@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from statistics import fmean
 
+from tacl_peft.console import duration
 from tacl_peft.curriculum import brief, spell
 from tacl_peft.errors import some_of
 from tacl_peft.runs.entries import EndedEpoch, Trial
@@ -61,6 +62,14 @@ def cautions(result: Result) -> list[str]:
         notes.append("No model beats giving the same answer for every row.")
     if result.curriculum and test.rows < _FEWEST_ROWS:
         notes.append(f"With only {test.rows} test rows, the interval itself cannot be trusted.")
+    sizes = result.shrunk, *(fold.shrunk for fold in result.folds)
+    if shares := [size.share for size in sizes if size]:
+        how = (
+            "fewer seeds or rates"
+            if min(shares) == 1
+            else f"as few as {min(shares):.0%} of their steps"
+        )
+        notes.append(f"To fit the time limit, finals ran with {how}.")
     if result.folds:
         notes.append(
             "The scores are those of the procedure: the shipped model is trained on all rows. "
@@ -112,7 +121,7 @@ def task_rows(result: MultitaskResult) -> list[list[str]]:
 def facts(result: Result) -> dict[str, str]:
     found = {"Path": " > ".join([*map(brief, result.curriculum), result.target]), **_model(result)}
     if result.strategy:
-        found["Search"] = f"{result.strategy}, {result.trials} trials"
+        found["Search"] = f"{result.strategy}, {result.effort}, {result.trials} trials"
     if result.stopped:
         found["Search"] += f", ended by its {result.stopped.replace('_', ' ')}"
     if result.folds and result.curriculum and result.strategy:
@@ -175,6 +184,14 @@ def multitask_facts(result: MultitaskResult) -> dict[str, str]:
 
 
 def trial_sentence(number: int, trial: Trial) -> str:
+    return f"Trial {number}: {brief(spell(trial.stages, steps=True))}: {_reward_words(trial)}"
+
+
+def leader_words(trial: Trial) -> str:
+    return f"best so far {brief(spell(trial.stages))}: {_reward_words(trial)}"
+
+
+def _reward_words(trial: Trial) -> str:
     found = f"no reward from {trial.probe}"
     if trial.reward is not None:
         found = _REWARDS.get(trial.probe, "{probe} {reward:.4f}").format(
@@ -182,7 +199,7 @@ def trial_sentence(number: int, trial: Trial) -> str:
         )
     if trial.reward is not None and trial.constant:
         found += ", but constant: one answer for every row"
-    return f"Trial {number}: {brief(spell(trial.stages, steps=True))}: {found}"
+    return found
 
 
 def epoch_sentence(ended: EndedEpoch) -> str:
@@ -201,9 +218,3 @@ def sensitivity(test_rows: int, gain: float) -> str:
         f"With {test_rows:,} test rows, the verdict can detect a gain of {about_points(gain)}. "
         "A smaller one will often be unclear."
     )
-
-
-def duration(seconds: float) -> str:
-    if seconds < 120:
-        return f"{seconds:.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"

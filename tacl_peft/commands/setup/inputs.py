@@ -3,7 +3,9 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
+from tacl_peft.commands.setup.request import Request
 from tacl_peft.curriculum import Stage
 from tacl_peft.data.sources import Sources
 from tacl_peft.data.task import Rows, Task
@@ -22,6 +24,10 @@ class Inputs(ABC):
     @abstractmethod
     def choose_starts(self, contest: Contest) -> list[Start]:
         """Choose the base and pooling of each model that the run trains."""
+
+    def with_optional_sources(self, request: Request) -> Self:
+        """Read the sources that nobody named, which may take minutes to download."""
+        return self
 
     @cached_property
     def digests(self) -> dict[str, str]:

@@ -37,6 +37,11 @@ class Lineup:
     def is_against_names(self, stage: Stage) -> bool:
         return NAMES in stage.tasks and all(s.name != NAMES for s in self.tasks + self.sources)
 
+    def is_optional(self, stage: Stage) -> bool:
+        """Say whether a stage is one that the group `default` brings, and the user did not name."""
+        tasks = stage.tasks[1:] if self.is_against_names(stage) else (stage.name,)
+        return set(tasks) <= {spec.name for spec in self.sources if spec.optional}
+
 
 def for_search(config: Config) -> Lineup:
     given, parser = config.tasks or (TaskConfig(task=DEFAULT_GROUP),), _parser(config)

@@ -1,4 +1,4 @@
-"""From a request to its rows, its base and its folder. Nothing is written before `opened`."""
+"""From a request to its rows, its base and its folder. The run begins with `opened`."""
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -11,7 +11,7 @@ from tacl_peft.commands.setup import wiring
 from tacl_peft.commands.setup.inputs import Inputs
 from tacl_peft.commands.setup.lineup import Lineup
 from tacl_peft.commands.setup.request import Request
-from tacl_peft.console import log
+from tacl_peft.console import log, status
 from tacl_peft.data.sources import Sources
 from tacl_peft.data.task import Rows
 from tacl_peft.engine import hardware
@@ -67,7 +67,11 @@ class Setup(Generic[Read]):
 
 
 @contextmanager
-def prepared(request: Request, read: Callable[[Request, Sources], Read]) -> Iterator[Setup[Read]]:
+def prepared(
+    request: Request,
+    read: Callable[[Request, Sources], Read],
+    first_model: Callable[[Read, Contest], None] | None = None,
+) -> Iterator[Setup[Read]]:
     """Check and load all that a run needs. `read` reads the command's rows, and fills `Sources`."""
     ranks, device = Ranks(request.config.device), hardware.choose_device(request.config.device)
     precision = ranks.from_first(lambda: _settle(request, device))
@@ -75,9 +79,13 @@ def prepared(request: Request, read: Callable[[Request, Sources], Read]) -> Iter
     request = replace(request, config=config)
     with closing(Sources()) as sources:
         inputs = read(request, sources)
-        _check_names(request.lineup, inputs)
         bases = wiring.bases_of(config, device, request.lineup.has_mlm)
         contest = wiring.contest_of(config, device, bases, request.started)
+        if first_model:
+            ranks.from_first(lambda: first_model(inputs, contest))
+        inputs = inputs.with_optional_sources(request)
+        _check_names(request.lineup, inputs)
+        status().phase = "Choosing the start"
         identity = ranks.from_first(lambda: _identify(request, inputs, contest))
         if any(rows != identity.rows for rows in ranks.share(inputs.digests)):
             raise InputError("The processes read different rows. Give each the same files.")

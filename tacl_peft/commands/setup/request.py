@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -59,13 +60,28 @@ def make_request(
         given[key] = f"custom:{getattr(value, '__qualname__', type(value).__qualname__)}"
     earlier = run.identity() if run.exists() and not force else None
     kept = earlier.defaults if earlier else None
-    config = load_config(None if path is None else Path(path), given, settings, kept=kept)
+    load = partial(load_config, None if path is None else Path(path), given, settings, kept=kept)
+    config = load()
+    lineup = LINEUPS[command](config)
+    if config.effort == "auto":
+        config = load({"effort": _effort_of(command, config.device, kept)})
     make_strategy, probes = None, {}
     if command != "multitask":
         make_strategy = _maker(own["strategy"]) if "strategy" in own else choose_strategy(config)
         probes = choose_probes(config, own.get("probe"))
-    asked = command, config, defaults_for(config, kept), LINEUPS[command](config), objects
+    asked = command, config, defaults_for(config, kept), lineup, objects
     return Request(*asked, make_strategy, probes, run, earlier, force, started)
+
+
+def _effort_of(command: str, device: str, kept: Mapping[str, Any] | None) -> str:
+    """Resolve `effort: auto`. A run keeps the effort that it began with."""
+    if kept is not None or command == "multitask":
+        return str((kept or {}).get("effort", "thorough"))
+    if device == "auto":
+        import torch
+
+        return "thorough" if torch.accelerator.is_available() else "quick"
+    return "quick" if device.startswith("cpu") else "thorough"
 
 
 def as_settings(flags: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:

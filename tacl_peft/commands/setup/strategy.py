@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Sequence
 
 from tacl_peft.config import ROOT, Config
-from tacl_peft.curriculum import Stage
+from tacl_peft.curriculum import NAMES, Stage
 from tacl_peft.errors import InputError, check_known
 from tacl_peft.searching.loop import Rules
 from tacl_peft.searching.probes.builtin import PROBES, NodeProbe
@@ -20,9 +20,11 @@ MakeStrategy = Callable[[Graph], Strategy]
 def choose_strategy(config: Config) -> MakeStrategy:
     mcts, halving = config.mcts, config.halving
     shared = config.seed, config.simulations(), mcts.exploration, mcts.rollout
-    cuts = halving.keep, halving.finalists, halving.beam, halving.spared, halving.paired
+    cuts = config.halving_steps(), halving.keep, halving.finalists, halving.beam
     makers: dict[str, MakeStrategy] = {
-        "halving": lambda graph: Halving(graph, config.halving_steps(), *cuts),
+        "halving": lambda graph: Halving(
+            graph, *cuts, spared_of(config, graph.stages), halving.paired
+        ),
         "greedy": lambda graph: Greedy(graph, config.as_published),
         "mcts": lambda graph: Mcts(graph, *shared, mcts.widening),
         "random": lambda graph: RandomPath(graph, config.seed),
@@ -31,6 +33,12 @@ def choose_strategy(config: Config) -> MakeStrategy:
         makers["mcts"] = lambda graph: PublishedMcts(graph, *shared)
     check_known("strategy", config.strategy, makers)
     return makers[config.strategy]
+
+
+def spared_of(config: Config, stages: Sequence[Stage]) -> list[str]:
+    """Name the stages that `halving.spared` means. There, `names` is any stage against names."""
+    spared = config.halving.spared
+    return [s.name for s in stages if s.name in spared or (NAMES in spared and NAMES in s.tasks)]
 
 
 def choose_probes(config: Config, own: NodeProbe | None) -> dict[str, NodeProbe]:
@@ -43,8 +51,8 @@ def choose_probes(config: Config, own: NodeProbe | None) -> dict[str, NodeProbe]
 
 def rules_of(config: Config) -> Rules:
     width = 1 if config.as_published else config.width
-    if config.strategy == "halving" and not config.time_limit:
-        width = sys.maxsize  # a whole rung, whose trials do not depend on each other
+    if config.strategy == "halving" or (config.strategy == "greedy" and config.time_limit):
+        width = sys.maxsize  # a whole rung or depth, whose trials do not depend on each other
     return Rules(
         width, config.budget, config.probe_name(), config.probe.screen, config.as_published
     )
@@ -53,8 +61,7 @@ def rules_of(config: Config) -> Rules:
 def make_graph(
     stages: Sequence[Stage], depth: int, pairs: Sequence[tuple[str, str]] | None
 ) -> Graph:
-    """Make the graph. It is sorted by name, so that the order of `tasks` changes nothing."""
-    ordered = tuple(sorted(stages, key=lambda stage: stage.name))
+    ordered = tuple(stages)
     if pairs is None:
         return Graph(ordered, depth)
     edges = {(None if start == ROOT else start, end) for start, end in pairs}

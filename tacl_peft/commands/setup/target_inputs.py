@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Set
 from dataclasses import dataclass, replace
+from typing import Self
 
 from tacl_peft.commands.setup.inputs import Inputs
 from tacl_peft.commands.setup.lineup import Lineup
@@ -12,6 +13,7 @@ from tacl_peft.curriculum import Stage
 from tacl_peft.data.class_weights import class_weights
 from tacl_peft.data.label_names import label_texts
 from tacl_peft.data.sources import Sources
+from tacl_peft.data.spec import Spec
 from tacl_peft.data.target import Part, Splitting, Target, load_target
 from tacl_peft.data.task import Rows
 from tacl_peft.data.unlabelled import less_test_text, read_unlabelled
@@ -32,6 +34,22 @@ class TargetInputs(Inputs):
     target: Target
     unlabelled: Rows | None
     tuning: TunerSettings
+    keys: Set[str]  # of all the target's rows, for the leak filter
+
+    def with_optional_sources(self, request: Request) -> Self:
+        lineup, sources = request.lineup, self.sources
+        _read_sources(
+            request, [spec for spec in lineup.sources if spec.optional], sources, self.keys
+        )
+        absent = [spec.name for spec in lineup.sources if spec.name not in sources.by_name]
+        stages = tuple(filter(None, (_less(stage, absent, lineup) for stage in lineup.stages)))
+        if absent and not (request.searches and stages):
+            raise InputError(
+                "No source could be loaded. Check your connection to the Hub, or give --tasks."
+                if sources.skipped
+                else f"Every row of {', '.join(absent)} repeats the target's. Try other sources."
+            )
+        return replace(self, stages=stages)
 
     def choose_starts(self, contest: Contest) -> list[Start]:
         return contest.for_each([part.pool for part in self.target.parts], self.tuner)
@@ -62,17 +80,11 @@ def read_target_inputs(request: Request, sources: Sources) -> TargetInputs:
     if lineup.unlabelled:
         unlabelled = read_unlabelled(lineup.unlabelled, objects, task, config.seed)
         named["the unlabelled text"] = unlabelled
-    _read_sources(request, sources, keys)
-    absent = [spec.name for spec in lineup.sources if spec.name not in sources.by_name]
-    stages = tuple(filter(None, (_less(stage, absent, lineup) for stage in lineup.stages)))
-    if absent and not (request.searches and stages):
-        raise InputError(
-            "No source could be loaded. Check your connection to the Hub, or give --tasks."
-            if sources.skipped
-            else f"Every row of {', '.join(absent)} repeats the target's. Try other sources."
-        )
+    _read_sources(request, [spec for spec in lineup.sources if not spec.optional], sources, keys)
     tuning = tuner_settings(config, bool(target.folds), meanings)
-    inputs = TargetInputs([task], [pool], named, sources, stages, target, unlabelled, tuning)
+    inputs = TargetInputs(
+        [task], [pool], named, sources, lineup.stages, target, unlabelled, tuning, keys
+    )
     for part in target.parts:
         if not inputs.text_for_mlm(part):
             raise InputError("Every text in --unlabelled is a test text. Give it other texts.")
@@ -89,11 +101,13 @@ def _less(stage: Stage, absent: Collection[str], lineup: Lineup) -> Stage | None
     return stage if kept == stage.tasks else None
 
 
-def _read_sources(request: Request, sources: Sources, target_keys: Set[str]) -> None:
+def _read_sources(
+    request: Request, specs: list[Spec], sources: Sources, target_keys: Set[str]
+) -> None:
     """Fill `sources`. A new search skips those of `default` that fail, and an old one the same."""
     config, earlier = request.config, request.earlier
     halves = request.searches and config.strategy == "halving"
-    for spec in progress(request.lineup.sources, "Reading sources", "task"):
+    for spec in progress(specs, "Reading sources", "task"):
         may_skip = spec.optional and request.searches
         if may_skip and earlier and earlier.has_skipped(spec.name):
             log.info(f"Skipped the source {spec.name}, as this run did when it began.")

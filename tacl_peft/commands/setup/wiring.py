@@ -6,6 +6,7 @@ import time
 import torch
 
 from tacl_peft.config import Config
+from tacl_peft.console import log
 from tacl_peft.data.samplers import Sampling
 from tacl_peft.engine import hardware
 from tacl_peft.engine.base import Base
@@ -19,10 +20,19 @@ from tacl_peft.training.starts import Contest
 from tacl_peft.training.tuner import TunerSettings, Tuning
 
 _CONTEST_SHARE = 0.2  # of a time limit
+_LARGE_BASE = 50_000_000  # parameters, less the embeddings; BERT-base has 86 million
 
 
 def bases_of(config: Config, device: torch.device, has_mlm: bool) -> Bases:
     def make_engine(base: Base) -> Engine:
+        if (
+            device.type == "cpu"
+            and base.model.num_parameters(exclude_embeddings=True) > _LARGE_BASE
+        ):
+            log.info(
+                f"On a CPU, {base.name} is slow. intfloat/e5-small-v2 does a quarter of its work, "
+                "and sentence-transformers/all-MiniLM-L6-v2 an eighth. Try them with -m auto."
+            )
         recipe = recipe_of(config, config.precision)
         engine = Engine(base, recipe, device, config.backend, config.max_memory, config.cohort)
         if has_mlm:

@@ -8,6 +8,7 @@ import numpy as np
 from tacl_peft.curriculum import Curriculum
 from tacl_peft.engine.job import Job, Trained, Weights
 from tacl_peft.training.estimates import Validation
+from tacl_peft.training.pool_features import PoolFeatures
 from tacl_peft.training.tree import Tree
 from tacl_peft.training.tuner import Split, Tuner
 
@@ -22,8 +23,14 @@ class Nodes:
     A stage that holds the target's labels is trained anew for each split, without its held rows.
     """
 
-    def __init__(self, curricula: Sequence[Curriculum], tree: Tree, tuner: Tuner) -> None:
-        self._tree, self._tuner, self.kind = tree, tuner, tuner.task.kind
+    def __init__(
+        self,
+        curricula: Sequence[Curriculum],
+        tree: Tree,
+        tuner: Tuner,
+        shared: PoolFeatures | None = None,  # with the other outer folds
+    ) -> None:
+        self._tree, self._tuner, self._shared, self.kind = tree, tuner, shared, tuner.task.kind
         plain = [c for c in curricula if not tree.stages.holds_labels(c)]
         self._plain: Mapping[Curriculum, Trained] = dict(
             zip(plain, tree.weights(plain), strict=True)
@@ -35,8 +42,9 @@ class Nodes:
         return self._tuner.examples.labels.copy()
 
     def features(self) -> list[np.ndarray]:
-        plain = [c for c in self.curricula if c in self._plain]
-        found = dict(zip(plain, self._tuner.features(self._starts(plain)), strict=True))
+        found = self._shared_features()
+        plain = [c for c in self.curricula if c in self._plain and c not in found]
+        found |= zip(plain, self._tuner.features(self._starts(plain)), strict=True)
         return [found[c] if c in found else self._unseen_features(c) for c in self.curricula]
 
     def validate(self) -> list[Validation]:
@@ -62,6 +70,14 @@ class Nodes:
             jobs = [replace(job, batches=_in_order(job)) for job in (source, target)]
             ours, theirs = self._tuner.engine.fisher(jobs)
             yield ours.numpy(), theirs.numpy()
+
+    def _shared_features(self) -> dict[Curriculum, np.ndarray]:
+        if not self._shared:
+            return {}
+        public = {c: self._tree.node(c) for c in self.curricula if self._tree.stages.is_public(c)}
+        nodes = {node: self._plain[curriculum] or {} for curriculum, node in public.items()}
+        found = dict(zip(nodes, self._shared.of(self._tuner, nodes), strict=True))
+        return {curriculum: found[node] for curriculum, node in public.items()}
 
     def _source_jobs(self) -> Iterator[Job | None]:
         starts = self.starts(self._tuner.probe_splits[0])

@@ -2,11 +2,10 @@
 
 import math
 from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
-from dataclasses import replace
 from operator import sub
 from statistics import pstdev
 
-from tacl_peft.curriculum import Curriculum, Stage
+from tacl_peft.curriculum import Curriculum, shortened
 from tacl_peft.searching.strategies.graph import Graph
 
 _Round = tuple[list[Curriculum], bool]  # the trials, and whether they are only screened
@@ -99,7 +98,9 @@ class Halving:
         ]
         kept: list[Curriculum] = []
         for rung, steps in enumerate(self._lengths):
-            trials = {(*parent, _cut(stage, steps)): (parent, stage) for parent, stage in alive}
+            trials = {
+                shortened((*parent, stage), steps): (parent, stage) for parent, stage in alive
+            }
             if not trials:
                 return []
             yield [*beam, *trials], True
@@ -119,10 +120,6 @@ class Halving:
         sure = ranked[:1] + [c for c in ranked[1:] if len(c) == 1 and c[0].name in self._spared]
         others = [c for c in ranked if c not in sure][: max(0, places - len(sure))]
         return [c for c in ranked if c in sure + others]
-
-
-def _cut(stage: Stage, steps: int) -> Stage:
-    return replace(stage, steps=min(steps, stage.steps or steps))
 
 
 def _ranked(curricula: Iterable[Curriculum], rewards: dict[Curriculum, float]) -> list[Curriculum]:
