@@ -4,7 +4,7 @@
     python benchmarks/machine.py machine.json --small   # minutes on a CPU, on a two-layer BERT
 
 It needs no network: the weights are random and the rows generated. It times training against stock
-`peft`, then a short search twice to see whether they agree, and then the default search.
+`peft`, then a `quick` search twice to see whether they agree, and then a `thorough` one.
 """
 
 import json
@@ -29,7 +29,6 @@ from tacl_peft.searching.trials import Trials
 from tacl_peft.store.tensors import read_notes
 from tacl_peft.training.tree import Tree
 
-SHORT = {"halving.rows": [256, 512], "depth": 1, "final.rate": 5e-4}
 SMALL = {
     "hidden_size": 32,
     "num_hidden_layers": 2,
@@ -67,7 +66,7 @@ class Stopwatch:
         return timed
 
 
-def one_search(inputs, settings, device):
+def one_search(inputs, effort, device):
     """Search on an empty store. Give its figures, and all that a second run should repeat."""
     if is_cuda := device.type == "cuda":
         torch.cuda.empty_cache()
@@ -77,7 +76,7 @@ def one_search(inputs, settings, device):
         for phase, (owner, name) in PHASES.items():
             timed = watch.timing(phase, getattr(owner, name))
             patches.enter_context(patch.object(owner, name, timed))
-        settings = settings | {"device": str(device), "max_memory": speed.GPU_CAP}
+        settings = {"effort": effort, "device": str(device), "max_memory": speed.GPU_CAP}
         result = tacl_peft.search(output=run, store=store, settings=settings, quiet=True, **inputs)
         watch.lap()
         files = Path(folder).rglob("*.safetensors")
@@ -85,6 +84,7 @@ def one_search(inputs, settings, device):
     figures = {
         "seconds": round(watch.seconds.total(), 1),
         "seconds by phase": {phase: round(own, 1) for phase, own in watch.seconds.items()},
+        "first model seconds": result.cost.first_model_seconds,
         "trials": result.trials,
         "stages": result.cost.stages_trained,
         "tokens": result.cost.train_tokens,
@@ -113,9 +113,9 @@ def main(output, device, rounds, small):
     save(search_model="two-layer BERT" if small else "BERT-base")
     with tempfile.TemporaryDirectory() as folder:
         inputs = generated.write_search(Path(folder), **SMALL if small else {})
-        (_, first), (figures, again) = (one_search(inputs, SHORT, device) for _ in range(2))
-        save(short_search=figures, two_runs_agree=first == again)
-        save(default_search=one_search(inputs, {}, device)[0])
+        (_, first), (figures, again) = (one_search(inputs, "quick", device) for _ in range(2))
+        save(quick_search=figures, two_runs_agree=first == again)
+        save(thorough_search=one_search(inputs, "thorough", device)[0])
     click.echo(f"Two runs {'agree' if first == again else 'differ'}. The figures are in {output}.")
 
 

@@ -16,6 +16,7 @@ QUICK = {
     "rate": 5e-3,
     "precision": "fp32",
     "effort": "thorough",
+    "order": "name",
     "final.rate": 5e-3,
     "pooling": "first",
     "folds": 1,

@@ -1,18 +1,36 @@
+import io
+import sys
 import time
+
+import pytest
 
 from tacl_peft import console
 from tacl_peft.curriculum import Stage, brief, spell
 
 
-def test_a_log_file_gets_a_line_after_each_silence(monkeypatch, capsys):
-    now = [0.0]
-    monkeypatch.setattr(time, "monotonic", lambda: now[0])
+class Stream(io.StringIO):
+    def wait_for(self, text, times=1):
+        for _ in range(2000):
+            if self.getvalue().count(text) >= times:
+                return
+            time.sleep(0.01)
+        pytest.fail(f"{text!r} is not in {self.getvalue()!r}")
+
+
+@pytest.mark.parametrize("is_terminal", [False, True])
+def test_the_status_shows_while_one_long_call_is_silent(monkeypatch, is_terminal):
+    stream = Stream()
+    stream.isatty = lambda: is_terminal
+    monkeypatch.setattr(sys, "stderr", stream)
+    monkeypatch.setattr(console, "_TICK", 0.01)
+    monkeypatch.setattr(console, "_LONGEST_SILENCE", 0.02)
     monkeypatch.setattr(console.log, "propagate", False)  # as if the program had no logging
     with console.reporting(quiet=False, verbose=False, libraries=False):
-        for loop in "Stages", "Probes":  # each is shorter than the silence
-            for _ in console.progress(range(3), loop, "step"):
-                now[0] += 6
-    assert capsys.readouterr().err == "Probes: step 2 of 3\n"
+        status = console.status()
+        status.phase, status.best, status.ends = "Finals", "best so far a", time.monotonic() + 3600
+        for _ in console.progress(range(1), "Stages", "step"):
+            ending = "" if is_terminal else "; Stages: step 1 of 1\n"
+            stream.wait_for(f"Finals; about 60 min left; best so far a{ending}", times=2)
 
 
 def test_a_stage_of_many_tasks_is_spelt_briefly():

@@ -11,7 +11,7 @@ from tacl_peft.console import log, status
 from tacl_peft.curriculum import Curriculum
 from tacl_peft.engine.job import Trained
 from tacl_peft.errors import InputError
-from tacl_peft.files import is_occupied
+from tacl_peft.files import FORMAT, is_occupied
 from tacl_peft.runs.draft import Draft, Unfinished
 from tacl_peft.runs.entries import Trial
 from tacl_peft.runs.identity import Start
@@ -75,7 +75,9 @@ class Drafts:
         config = self._request.config
         settings = config.model_dump(mode="json", exclude_none=True, exclude={"compare"})
         model = Unfinished(config.mode, start.pooling, stages, fine_tuned)
-        notes = {"draft": record_text(Draft(tuner.task, start, settings, model))}
+        notes = {
+            "draft": record_text(Draft(tuner.task, start, settings | {"format": FORMAT}, model))
+        }
         write_weights(self._run.draft, weights, notes)
         if self.first_seconds is None:
             self.first_seconds = time.perf_counter() - self._started

@@ -59,7 +59,8 @@ class Sources:
 
     def read(self, name: str, first: int, count: int) -> Rows:
         self._spool.seek(self.by_name[name].offset)
-        rows = [json.loads(line) for line in islice(self._spool, first, first + count)]
+        end = min(first + count, self.by_name[name].rows)
+        rows = [json.loads(line) for line in islice(self._spool, first, end)]
         texts, labels = [tuple(texts) for texts, _ in rows], [label for _, label in rows]
         return Rows(texts, np.array(labels), self.by_name[name].task.kind)
 

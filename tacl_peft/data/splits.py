@@ -1,5 +1,7 @@
 """Drawing and splitting rows, stratified and by seed alone."""
 
+from collections import Counter
+
 import numpy as np
 
 from tacl_peft.data.leaks import row_key
@@ -52,10 +54,13 @@ def _splittable(rows: Rows, seed: int, likeness: float = 1) -> tuple[np.ndarray,
     """
     first_of: dict[str, int] = {}
     groups = np.array([first_of.setdefault(row_key(t), n) for n, t in enumerate(rows.texts)])
-    if likeness < 1 and len(rows) <= _MOST_ROWS_COMPARED:
-        groups = _near_leaders(rows, groups, likeness)
-    leaders = np.random.default_rng([seed, 2]).permutation(np.unique(groups))
     strata = rows.kind.strata(rows.labels)
+    if likeness < 1 and len(rows) <= _MOST_ROWS_COMPARED:
+        near = _near_leaders(rows, groups, likeness)
+        # A class whose rows all follow one pattern would else never be tested.
+        sizes = Counter(strata[np.unique(near)].tolist())
+        groups = np.where([sizes[own] >= FEWEST_TO_SPLIT for own in strata[groups]], near, groups)
+    leaders = np.random.default_rng([seed, 2]).permutation(np.unique(groups))
     classes = [leaders[strata[leaders] == stratum] for stratum in np.unique(strata)]
     return groups, [members for members in classes if len(members) >= FEWEST_TO_SPLIT]
 

@@ -6,7 +6,6 @@ from typing import Any
 
 from torch import nn
 
-from tacl_peft.config import Config
 from tacl_peft.console import log
 from tacl_peft.data.task import Task
 from tacl_peft.engine import adapters, task_vectors
@@ -24,7 +23,7 @@ from tacl_peft.runs.multitask import MultitaskResult
 from tacl_peft.runs.recipe import recipe_of
 from tacl_peft.runs.records import read_record
 from tacl_peft.runs.result import Arm, Result
-from tacl_peft.settings import checked
+from tacl_peft.settings import load_config
 from tacl_peft.store.tensors import DamagedError, read_with_notes
 
 
@@ -42,7 +41,7 @@ class RunModel:
             self._draft, notes = self._read(self.run.draft)
             draft = read_record(self.run.draft, Draft, notes["draft"])
             self.result, self._start, tasks = draft.model, draft.start, [draft.task]
-            self._config = checked(Config, draft.settings)
+            self._config = load_config(None, draft.settings)
         else:
             self.result, identity = self.run.result(), self.run.identity()
             self._config, self._start, tasks = self.run.config(), identity.starts[0], identity.tasks

@@ -15,7 +15,7 @@ _SAFETY = 1.08  # a forecast is from a few steps
 _FINALS_SHARE = 0.4  # of the limit: the most that the search leaves for them
 _BATCH_SHARE = 1 / 3  # of the search's time left, after which it looks at the clock again
 _SHORTEST_CUT = 0.3  # of a stage's steps; less would add little to the rung before
-_STEP_SHARES = (0.75, 0.5, 0.35, 0.2, 0.05)  # of a final, once it is down to one seed
+_STEP_SHARES = [n / 20 for n in range(19, 0, -1)]  # of a final, once it is down to one seed
 
 
 class Clock:

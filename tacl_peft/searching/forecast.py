@@ -39,15 +39,16 @@ class Forecast:
         """Estimate a probe, or its repeat in a later fold. A user's own is taken to validate."""
         tuner, stages = self._tuner, self._tree.stages
         rows, is_shared = len(tuner.examples), again and stages.is_public(curriculum)
-        seconds = {
-            "ridge": (0 if is_shared else self._read(rows)) + self._speed.job,
-            "distance": self._read(rows + SAMPLE_ROWS),
-            "fisher": 2 * self._tune(min(rows, SAMPLE_ROWS), Tuning(0, None, 1), 2),
-        }.get(name) or sum(
+        validation = sum(
             self._tune(len(split.train), tuner.settings.probe, among * len(tuner.probe_splits))
             + self._read(len(split.held))
             for split in tuner.probe_splits
         )
+        seconds = {
+            "ridge": (0 if is_shared else self._read(rows)) + self._speed.job,
+            "distance": self._read(rows + SAMPLE_ROWS),
+            "fisher": 2 * self._tune(min(rows, SAMPLE_ROWS), Tuning(0, None, 1), 2),
+        }.get(name, validation)
         own = [stages.job(prefix) for prefix in prefixes(curriculum) if stages.holds_labels(prefix)]
         return seconds + len(tuner.all_splits) * sum(self._stage(job, among) for job in own)
 

@@ -176,10 +176,13 @@ def test_a_folder_that_is_not_a_run_is_left_alone(search_flags, tmp_path):
     ("error", "code"), [(KeyboardInterrupt(), 130), (OSError(28, "No space"), 1)]
 )
 def test_exit_codes(search_flags, monkeypatch, error, code):
-    def fail(*_, **__):
-        raise error
+    def fail(engine, jobs, rows, description):
+        if description == "Stages":
+            raise error
+        return train(engine, jobs, rows, description)
 
+    train = Engine._train
     monkeypatch.setattr(Engine, "_train", fail)
     call(*search_flags, "-o", "run", code=code)
     assert "has not finished" in call("show", "run").stdout
-    assert "has not finished" in call("export", "run", "-o", "model", code=2).stderr
+    assert "has not finished" in call("report", "run", code=2).stderr

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import pytest
 
+import tacl_peft
 from tacl_peft.engine.loop import Engine
 from tacl_peft.views.terminal import plan_table, summary
 from tests import tiny
@@ -56,7 +57,7 @@ def test_the_time_limit_holds_with_the_finals_and_can_be_raised(run, tmp_path, f
     whole = run("whole", store=tmp_path / "other", **options)
     limit = 0.7 * whole.cost.seconds
     cut = run(time_limit=limit, **options)
-    assert 0.5 * limit < cut.cost.seconds <= limit and 1 < cut.trials < whole.trials
+    assert 0.7 * limit < cut.cost.seconds <= limit and 1 < cut.trials < whole.trials
     assert cut.stopped == "time_limit" and "ended by its time limit" in summary(cut)
     journal = read_lines(tmp_path / "run/journal.jsonl")
     by_fold = Counter(entry.get("fold") for entry in journal if entry["event"] == "trial")
@@ -78,7 +79,51 @@ def test_the_choice_of_a_base_keeps_to_its_share_of_a_limit(run, inputs, tmp_pat
 
 
 def test_a_limit_too_short_for_the_finals_says_so_and_still_answers(run, caplog):
-    assert "whatever the time limit" in plan_table(run(time_limit="1s", dry_run=True))
     result = run(time_limit="1s")
     assert (result.trials, result.verdict.outcome) == (0, "direct")
-    assert "no time for a trial" in caplog.text and "had to stop" in summary(result)
+    assert "even for the smallest finals" in caplog.text and "had to stop" in summary(result)
+
+
+def tried(path, fold=None):
+    lines = read_lines(path / "journal.jsonl")
+    trials = [line for line in lines if line["event"] == "trial" and line.get("fold") == fold]
+    return [(s["tasks"][0], s["steps"]) for trial in trials for s in trial["stages"]]
+
+
+@pytest.mark.parametrize("folds", [1, 3])
+def test_a_stage_that_does_not_fit_is_cut_to_the_time_left(run, tmp_path, folds):
+    long = tiny.write_task(tmp_path / "long.csv", 3000, ("billing", "bug", "question"), seed=9)
+    settings = {"stage.steps": None, "halving.rows": [64, 3000], "effort": "quick"}
+    options = {"strategy": "halving", "tasks": [long], "folds": folds, "settings": settings}
+    limit = 0.7 * run(dry_run=True, **options).seconds
+    result = run(time_limit=limit, **options)
+    assert 0.8 * limit < result.cost.seconds < limit
+    (_, short), (_, cut) = tried(tmp_path / "run")
+    assert short == 8 and 100 < cut < 375 and result.cost.stages_trained == 2
+    assert all(
+        tried(tmp_path / "run", n) == tried(tmp_path / "run") for n in range(len(result.folds))
+    )
+    (tmp_path / "run/result.json").unlink()  # as if it was killed just before its end
+    assert replace(run(time_limit=limit, **options), cost=None) == replace(result, cost=None)
+
+
+def test_the_finals_shrink_to_fit_and_grow_with_a_larger_limit(run, tmp_path):
+    settings = {"final.steps": 100, "final.rate": None}
+    whole = run("whole", settings, store=tmp_path / "other", depth=1)
+    limit = whole.cost.seconds / 15
+    small = run(settings=settings, depth=1, time_limit=limit)
+    assert 0.7 * limit < small.cost.seconds < limit and small.trials > 1
+    assert small.test.seeds == 1 and small.shrunk.share < 1 and "of their steps" in summary(small)
+    assert tacl_peft.export(tmp_path / "run", tmp_path / "model").pick == small.verdict.ship
+    assert run(settings=settings, depth=1, time_limit=limit) == small
+    large = run(settings=settings, depth=1, time_limit="9h")
+    assert replace(large, cost=None) == replace(whole, cost=None)
+    assert large.cost.first_model_seconds == small.cost.first_model_seconds
+
+
+@pytest.mark.parametrize("strategy", ["halving", "greedy"])
+def test_under_a_limit_the_nodes_of_a_warm_store_come_first(run, inputs, tmp_path, strategy):
+    options = {"strategy": strategy, "depth": 1, "settings": {"width": 2}}
+    run("warm", tasks=inputs.sources[2:], **options)
+    run(time_limit="1h", **options)
+    assert [name for name, _ in tried(tmp_path / "run")[:3]] == ["c", "a", "b"]

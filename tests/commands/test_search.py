@@ -228,6 +228,7 @@ def test_a_target_in_the_graph_leaves_it_and_keeps_its_limit(run, inputs, caplog
 @pytest.mark.parametrize("strategy", ["greedy", "mcts"])
 def test_a_batch_of_trials_reaches_the_engine_together(run, monkeypatch, strategy):
     sizes, train = [], Engine._train
+    monkeypatch.setattr(Tuner, "fitted", lambda *_: None)
     monkeypatch.setattr(
         Engine,
         "_train",
@@ -244,7 +245,8 @@ def test_memory_is_flat_over_200_nodes_of_200_tasks(run, tmp_path, monkeypatch):
     monkeypatch.setattr(Sources, "read", lambda s, *a: reads.append(a[0]) or read(s, *a))
 
     def probe(candidates):
-        assert set(reads) == {c[0].name for c in candidates.curricula if c}
+        if live:  # before the first, the likeness has read a sample of each
+            assert set(reads) == {c[0].name for c in candidates.curricula if c}
         reads.clear()
         gc.collect()
         live.append(sum(o.nbytes for o in gc.get_objects() if type(o) is torch.Tensor))

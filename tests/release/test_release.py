@@ -75,10 +75,14 @@ def assert_same_result(found, expected):
 
 
 def journalled(run):
-    """What each line of the journal is about, less the accounts of work."""
+    """What each line of the journal is about, less the accounts of time."""
     lines = map(json.loads, Path(run, "journal.jsonl").read_text().splitlines())
     keys = "event", "fold", "node", "probe", "rate", "seed", "epoch"
-    return [[line.get(key) for key in keys] for line in lines if line["event"] != "work"]
+    return [
+        [line.get(key) for key in keys]
+        for line in lines
+        if line["event"] not in ("work", "first_model")
+    ]
 
 
 def test_every_name_argument_field_and_flag_is_still_there(release):

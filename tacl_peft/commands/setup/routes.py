@@ -33,24 +33,27 @@ def routes_of(setup: Setup[TargetInputs]) -> list[Route]:
     request, inputs, config = setup.request, setup.inputs, setup.request.config
     if not (request.searches and request.make_strategy):
         return [inputs.stages for _ in inputs.target.parts]
-    steps_of, sources = _tree_of(setup, 0).stages.full_steps, inputs.sources
+    steps_of = _tree_of(setup, 0).stages.full_steps
     stages = [Stage(own.tasks, steps_of(own.tasks)) for own in inputs.stages]
-    samples = {n: sources.read(n, 0, min(s.rows, SAMPLE_ROWS)) for n, s in sources.by_name.items()}
-    chosen = [_to_search(request, stages, part.pool, samples) for part in inputs.target.parts]
+    stages.sort(key=lambda stage: stage.name)  # so that the order of `tasks` changes nothing
+    chosen = [stages for _ in inputs.target.parts]
+    if config.strategy in ("halving", "greedy"):  # the others do not go through them in order
+        samples = {
+            name: inputs.sources.read(name, 0, SAMPLE_ROWS) for name in inputs.sources.by_name
+        }
+        chosen = [_likeliest(request, stages, part.pool, samples) for part in inputs.target.parts]
     return [request.make_strategy(make_graph(own, config.depth, config.edges)) for own in chosen]
 
 
-def _to_search(
+def _likeliest(
     request: Request, stages: Sequence[Stage], pool: Rows, samples: Mapping[str, Rows]
 ) -> list[Stage]:
-    """Choose and sort the stages for one pool. The order of `tasks` changes nothing."""
+    """Sort the stages for one pool, and cut those of `default` to `halving.likeliest`."""
     config, spared = request.config, spared_of(request.config, stages)
-    chosen = likeliest_first(stages, pool, samples, spared)
+    ranked, dropped = likeliest_first(stages, pool, samples, spared), set()
     if config.halving.likeliest and config.strategy == "halving" and config.edges is None:
-        # A source that the user has named is always tried.
-        optional = [stage for stage in chosen if request.lineup.is_optional(stage)]
+        optional = list(filter(request.lineup.is_optional, ranked))
         alike = [s for s in optional if same_shape(pool, samples[s.tasks[-1]])] or optional
         others = [stage for stage in alike if stage.name not in spared]
         dropped = {*optional} - {*alike} | {*others[config.halving.likeliest :]}
-        chosen = [stage for stage in chosen if stage not in dropped]
-    return chosen if config.order == "likeliest" else sorted(chosen, key=lambda stage: stage.name)
+    return [s for s in (ranked if config.order == "likeliest" else stages) if s not in dropped]

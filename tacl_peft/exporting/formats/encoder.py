@@ -15,6 +15,9 @@ from tacl_peft.exporting.run_model import RunModel, attach_head
 class Encoder(Merged):
     has_head = False
 
+    def check(self, model: RunModel) -> None:
+        model.run.result()  # or refuses a draft, which has no node apart from its head
+
     def write(self, model: RunModel, folder: Path) -> Base:
         base = model.load_base()
         if node := model.node():

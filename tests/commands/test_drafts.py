@@ -1,0 +1,67 @@
+"""The model that a run has before its verdict."""
+
+import pandas as pd
+import pytest
+
+import tacl_peft
+from tacl_peft.commands import parts
+from tacl_peft.commands.setup.target_inputs import TargetInputs
+from tacl_peft.searching.trials import Trials
+from tests import tiny
+
+
+def interrupt(*_, **__):
+    raise KeyboardInterrupt
+
+
+@pytest.fixture
+def like_the_target(tmp_path):
+    return [tiny.write_task(tmp_path / "like.csv", 200, ("billing", "bug", "question"), seed=9)]
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "words"),
+    [
+        (TargetInputs, "with_optional_sources", "bert, with only a head fitted"),
+        (Trials, "try_out", "bert, with only a head fitted"),
+        (parts, "train_finals", "after the curriculum below, with only a head fitted"),
+        (parts, "rival_predictions", "after the curriculum below, fine-tuned"),
+    ],
+)
+def test_a_stopped_run_exports_its_best_so_far(
+    run, inputs, like_the_target, tmp_path, monkeypatch, caplog, owner, name, words
+):
+    options = {"tasks": like_the_target, "depth": 1, "probe": lambda c: map(len, c.curricula)}
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(owner, name, interrupt)
+        run(**options)
+    tacl_peft.export(tmp_path / "run", tmp_path / "model")
+    card = (tmp_path / "model/README.md").read_text()
+    assert words in card and "no verdict yet" in card and "no verdict yet" in caplog.text
+    of_run, of_export = (
+        tacl_peft.predict(tmp_path / own, inputs.target) for own in ("run", "model")
+    )
+    assert [own.label for own in of_run] == [own.label for own in of_export]
+    assert (pd.read_csv(inputs.target).label == [own.label for own in of_run]).mean() > 0.8
+    for refused in {"pick": "direct"}, {"format": "encoder"}:
+        with pytest.raises(tacl_peft.InputError, match="has not finished"):
+            tacl_peft.export(tmp_path / "run", tmp_path / "other", **refused)
+
+    result = run(**options)
+    assert 0 < result.cost.first_model_seconds < result.cost.seconds
+    assert not (tmp_path / "run/draft.safetensors").exists()
+
+
+def test_a_command_that_is_refused_after_its_first_model_leaves_nothing(run, inputs, tmp_path):
+    with pytest.raises(tacl_peft.InputError, match="missing"):
+        run(model=[inputs.model, tmp_path / "missing"])
+    assert not (tmp_path / "run").exists()
+
+
+def test_an_old_run_stays_until_the_forced_one_has_begun(run, tmp_path, monkeypatch):
+    old = run(depth=1)
+    monkeypatch.setattr(TargetInputs, "with_optional_sources", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        run(force=True)
+    assert tacl_peft.show(tmp_path / "run", quiet=True) == old
+    assert not (tmp_path / "run/draft.safetensors").exists()
