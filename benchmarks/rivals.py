@@ -46,7 +46,7 @@ def predict(python, method, seed, pool, test, folder):
     rows, answers = folder / "rows.json", folder / f"seed-{seed}.json"
     if not answers.exists():
         texts, unseen = ([text for (text,) in own.texts] for own in (pool, test))
-        folder.mkdir(exist_ok=True)
+        folder.mkdir(parents=True, exist_ok=True)
         rows.write_text(
             json.dumps({"texts": texts, "labels": pool.labels.tolist(), "test": unseen})
         )
