@@ -32,6 +32,13 @@ def load(name):
     return [json.loads(path.read_text()) for path in sorted((RESULTS / name).glob("*.json"))]
 
 
+def by_target_and_method(name):
+    found = {}
+    for cell in load(name):
+        found.setdefault(cell["target"], {})[cell["method"]] = cell
+    return found
+
+
 def of_config(config):
     found = [cell for cell in load("paper") if cell["config"] == config]
     return sorted(found, key=lambda cell: (cell["target"], *cell["settings"].items()))

@@ -70,7 +70,7 @@ def main():
     for target in TARGETS:
         if not (path := cells.RESULTS / f"ideas/{target}.json").exists():
             flags = {"target": target, "tasks": SOURCES, "model": MODEL}
-            with bench(flags, {"pooling": "mean", "test_rows": 1000}) as space:
+            with bench(flags, {"format": 1, "pooling": "mean", "test_rows": 1000}) as space:
                 found = try_ideas(space, target)
             cells.save(path, {"model": MODEL, "target": target, "starts": found})
 

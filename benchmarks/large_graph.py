@@ -49,7 +49,7 @@ def search(folder, name, *flags, limit=""):
     store = folder / f"{name}-store"
     tasks = "--target", f"{folder}/tickets.csv@64", "--tasks", f"{folder}/graph{limit}"
     places = "-o", folder / name, "--store", store
-    took = measured("search", "-q", "--folds=1", *flags, *tasks, *places)
+    took = measured("search", "-q", "--set=format=1", "--folds=1", *flags, *tasks, *places)
     result = json.loads((folder / name / "result.json").read_text())
     return result, {
         **took,

@@ -2,7 +2,8 @@
 
     python benchmarks/minutes.py FOLDER --release CHECKOUT   # of the commit 3df1a96
 
-Every command runs alone, in a process of its own and on an empty store. Run nothing beside it.
+Every command has a process of its own and an empty store. Run nothing beside it. Only the method
+`thorough` is not timed, so its searches share a store, and go on from where they stopped.
 """
 
 import json
@@ -38,7 +39,8 @@ ESTIMATED = "auto", "minilm"
 
 def command(target, name, folder):
     settings = [f"--set={key}={value}" for key, value in SETTINGS.items()]
-    places = "-o", folder / "run", "--store", folder / "store"
+    store = (folder.parent if name == "thorough" else folder) / "store"
+    places = "-o", folder / "run", "--store", store
     search = "search", "--target", target, *SEARCHES[name], *settings, *places
     return [sys.executable, "-m", "tacl_peft", *search]
 
@@ -67,8 +69,11 @@ def watched(words, folder):
 
 
 def ours(target, name, folder):
-    shutil.rmtree(folder, ignore_errors=True)
     words = command(target, name, folder)
+    if name == "thorough":
+        subprocess.run(words, check=True)
+        return cells.of_run(folder / "run")
+    shutil.rmtree(folder, ignore_errors=True)
     cell = {"estimate": estimate(words)} if name in ESTIMATED else {}
     cell["seconds"], drafts = watched(words, folder)
     task, _, test = rivals.rows_of(target)

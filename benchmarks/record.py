@@ -24,7 +24,7 @@ MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 TARGETS = "snli@128", "sst2@128", "clinc@450"
 SOURCES = "banking77", "cola", "cr", "mnli", "qqp", "sick", "stsb", "trec"
 SHORT, LONG = 32, 128  # steps; a rollout of MCTS takes a quarter of a stage
-SETTINGS = {"pooling": "mean", "test_rows": 500, "probe.folds": 4}
+SETTINGS = {"format": 1, "pooling": "mean", "test_rows": 500, "probe.folds": 4}
 
 
 def curricula():

@@ -18,6 +18,8 @@ from plots import plot
 from scipy.stats import sem, spearmanr
 from targets import PAIRS, SINGLES
 
+from tacl_peft.curriculum import brief
+
 DOCS = Path(__file__).parents[1] / "docs"
 GROUPS = {f"`{target}`": [target] for target in PAIRS + SINGLES}
 GROUPS |= {"Pairs": PAIRS, "Single texts": SINGLES, "All": PAIRS + SINGLES}
@@ -194,6 +196,76 @@ def names(model):
         yield row
 
 
+def quick(method):
+    """A search's time and score, beside the first release's on MiniLM."""
+    release, rows = by_target(of_model("targets", "all-MiniLM-L6-v2"), "halving"), []
+    for target, own in cells.by_target_and_method("minutes").items():
+        cell, old = own[method], own[f"release-{method}"]["estimate"]
+        rows.append((score_of(cell), score_of(cell, "direct"), score_of(release[target])))
+        yield {
+            "Target": f"`{target}`",
+            "Base": Path(cell["result"]["model"]).name if method == "auto" else "",
+            "Path": brief(" > ".join(cell["result"]["curriculum"])),
+            "Seconds": round(cell["seconds"]),
+            "Dry run": f"{cell['estimate'] / cell['seconds'] - 1:+.0%}",
+            "Times as fast": f"{old / cell['seconds']:.0f}",
+        } | _against_the_release(*rows[-1])
+    yield {"Target": "Mean"} | _against_the_release(*map(Figure.mean, zip(*rows, strict=True)))
+
+
+def _against_the_release(score, direct, release):
+    return {
+        "Direct": points(direct.value),
+        "Search": points(score.value),
+        "Less the release": f"{score - release:+}",
+    }
+
+
+def efforts():
+    found = cells.by_target_and_method("minutes")
+    both = {
+        f"`{t}`": (own["minilm"], own["thorough"]) for t, own in found.items() if "thorough" in own
+    }
+    scores = {name: [score_of(cell) for cell in pair] for name, pair in both.items()}
+    scores["Mean"] = [Figure.mean(own) for own in zip(*scores.values(), strict=True)]
+    for name, (fast, slow) in scores.items():
+        row = {"Target": name, "`quick`": points(fast.value), "`thorough`": points(slow.value)}
+        path = " > ".join(both[name][1]["result"]["curriculum"]) if name in both else ""
+        yield row | {"`quick` less `thorough`": f"{fast - slow:+}", "Its path": brief(path)}
+
+
+def first_models():
+    for target, own in cells.by_target_and_method("minutes").items():
+        if setfit := own.get("setfit"):
+            drafts, frozen = own["minilm"]["drafts"], own["logistic"]
+            reached = next(
+                (f"{s:.0f} s" for s, score in drafts if score >= setfit["score"]), "never"
+            )
+            yield {
+                "Target": f"`{target}`",
+                "Frozen encoder": f"{points(frozen['score'])} in {frozen['seconds']:.0f} s",
+                "Our first model": f"{points(drafts[0][1])} in {drafts[0][0]:.0f} s",
+                "Our last": f"{points(drafts[-1][1])} in {drafts[-1][0]:.0f} s",
+                "SetFit": f"{points(setfit['score'])} in {setfit['seconds']:.0f} s",
+                "We reach SetFit's score": reached,
+            }
+
+
+def limits():
+    for target, own in cells.by_target_and_method("minutes").items():
+        if cell := own.get("limit"):
+            result = cell["result"]
+            yield {
+                "Target": f"`{target}`",
+                "Seconds": round(cell["seconds"]),
+                "Trials": result["trials"],
+                "Ended by": "the limit" if result["stopped"] else "its schedule",
+                "Seeds": result["test"]["seeds"],
+                "Search": points(score_of(cell).value),
+                "With no limit": points(score_of(own["auto"]).value),
+            }
+
+
 def whole_search():
     for cell in cells.load("whole-search"):
         for name in "ours", "stock":
@@ -209,7 +281,7 @@ def whole_search():
 
 
 TABLES = searches, fixed_curricula, rivals, costs, ideas, multitask, paper, rankings, whole_search
-TABLES += (names,)
+TABLES += names, quick, efforts, first_models, limits
 
 
 def with_tables(page):

@@ -38,6 +38,7 @@ def search(case, seed, rows):
             tasks=sources,
             model=MODEL,
             seed=seed,
+            settings={"format": 1},
             quiet=True,
         )
 

@@ -4,12 +4,11 @@
 tasks: [default]
 # Every source gets 512 rows, and a fifth of them go on at each rung.
 strategy: halving
+effort: thorough
 halving:
   rows: [512, 2048, 8192]
   keep: 0.2
 depth: 2
-# Enough trials at once to fill a cohort. The engine trains as many together as fit.
-width: 32
 # CUDA's own context takes most of the rest.
 max_memory: 7GB
 store: checkpoints

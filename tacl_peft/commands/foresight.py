@@ -82,6 +82,7 @@ class Countdown:
             log.info(
                 f"With effort {config.effort}, this takes up to about {duration(self._seconds())}."
             )
+            self._enter(status().phase)
 
     def searching(self, numbers: Sequence[int]) -> None:
         folds = ", ".join(str(number) for number in numbers if number)

@@ -11,7 +11,7 @@ from tacl_peft.commands.setup.prepare import Setup
 from tacl_peft.commands.setup.routes import Route, tools_of
 from tacl_peft.commands.setup.strategy import rules_of
 from tacl_peft.commands.setup.target_inputs import TargetInputs
-from tacl_peft.console import log
+from tacl_peft.console import log, status
 from tacl_peft.curriculum import Curriculum
 from tacl_peft.engine import hardware
 from tacl_peft.engine.job import Weights
@@ -83,6 +83,7 @@ class Parts:
             dict[int, Outcome](),
             Countdown(self._setup, self._foresight, self._ledger),
         )
+        self._direct_first()
         for numbers in self._groups():
             tools, whole = {number: self.equip(number) for number in numbers}, outcomes.get(0)
             deadline = self._deadline(numbers[0], tools[numbers[0]])
@@ -93,6 +94,19 @@ class Parts:
             shrunk = self._size(tools[first], searched[first], deadline, whole)
             outcomes |= self._test({n: self.equip(n, shrunk) for n in numbers}, searched, shrunk)
         return [outcomes[number] for number in sorted(outcomes)]
+
+    def _direct_first(self) -> None:
+        """Train direct's first final before a quick search, for the draft. It is needed anyway.
+
+        A time limit sizes the finals only after the search.
+        """
+        config, rates = self._config, self._config.final_rates()
+        if config.effort == "quick" and len(rates) == 1 and not config.time_limit:
+            whole = self.equip(0)
+            keep = partial(self._keep_final, whole, ())
+            finals = Finals(self._target.whole, *whole, self._run, {(): rates[0]}, keep)
+            status().phase = "Fine-tuning directly"
+            train_finals([finals], only_shipping=True)
 
     def _groups(self) -> list[list[int]]:
         """Group the parts that run side by side, to fill a GPU. The whole is in the first group.

@@ -109,9 +109,10 @@ class _Untrained:
         return final, None if self.seed else weights
 
 
-def train_finals(parts: Sequence[Finals]) -> None:
+def train_finals(parts: Sequence[Finals], only_shipping: bool = False) -> None:
     """Train and test what is missing, for parts that have one start and so can share a cohort."""
     todo, workers = [own for finals in parts for own in finals.untrained()], parts[0].workers
+    todo = [own for own in todo if own.seed == 0 or not only_shipping]
     if todo:
         names = dict.fromkeys(brief(spell(own.curriculum)) for own in todo)
         log.info(f"Finals: {', '.join(names)}; {len(todo)} to train.")

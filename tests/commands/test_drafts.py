@@ -52,6 +52,17 @@ def test_a_stopped_run_exports_its_best_so_far(
     assert not (tmp_path / "run/draft.safetensors").exists()
 
 
+def test_quick_has_a_fine_tuned_model_before_its_search_at_no_cost(run, tmp_path, monkeypatch):
+    expected = run("thorough", store=tmp_path / "other")
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Trials, "try_out", interrupt)
+        run(effort="quick")
+    tacl_peft.export(tmp_path / "run", tmp_path / "model")
+    assert "bert, fine-tuned on" in (tmp_path / "model/README.md").read_text()
+    found = run(effort="quick")
+    assert (found.test, found.cost.train_tokens) == (expected.test, expected.cost.train_tokens)
+
+
 def test_a_command_that_is_refused_after_its_first_model_leaves_nothing(run, inputs, tmp_path):
     with pytest.raises(tacl_peft.InputError, match="missing"):
         run(model=[inputs.model, tmp_path / "missing"])
