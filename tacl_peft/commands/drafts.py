@@ -34,8 +34,7 @@ class Drafts:
 
     def first(self, inputs: TargetInputs, contest: Contest) -> None:
         """Fit a head on the first base, before the public sources load and a base is chosen."""
-        request = self._request
-        if request.earlier or (request.force and is_occupied(self._run.path)):
+        if self._request.earlier or self._request.force:
             return  # the folder's old run stays as it is, until this one has passed its checks
         if start := contest.first_start():
             self._run.draft.unlink(missing_ok=True)

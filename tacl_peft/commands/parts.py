@@ -11,6 +11,7 @@ from tacl_peft.commands.setup.prepare import Setup
 from tacl_peft.commands.setup.routes import Route, tools_of
 from tacl_peft.commands.setup.strategy import rules_of
 from tacl_peft.commands.setup.target_inputs import TargetInputs
+from tacl_peft.commands.time_limit import TimeLimit
 from tacl_peft.console import log, status
 from tacl_peft.curriculum import Curriculum
 from tacl_peft.engine import hardware
@@ -18,7 +19,7 @@ from tacl_peft.engine.job import Weights
 from tacl_peft.evaluation.finals import Finals, train_finals
 from tacl_peft.evaluation.rates import choose_rates
 from tacl_peft.evaluation.rivals import rival_predictions
-from tacl_peft.runs.entries import Final, FirstModel, Sized, Trial
+from tacl_peft.runs.entries import Final, Trial
 from tacl_peft.runs.journal import Journal
 from tacl_peft.runs.result import Arm, Rival, Shrunk, TrainedStage
 from tacl_peft.searching.deadline import Clock, Deadline
@@ -74,25 +75,28 @@ class Parts:
         self._target, self._ranks = setup.inputs.target, setup.ranks
         self._foresight, self._start = Foresight(setup), setup.identity.starts[0]
         self._shared = PoolFeatures(self._target.whole.pool) if self._target.folds else None
-        limit = self._config.time_limit
-        self._clock = Clock(limit, ledger.seconds) if limit else None
 
     def run(self, routes: list[Route]) -> list[Outcome]:
         self._follow(self.equip(0))
-        outcomes, countdown = (
-            dict[int, Outcome](),
-            Countdown(self._setup, self._foresight, self._ledger),
-        )
+        countdown = Countdown(self._setup, self._foresight, self._ledger)
+        seconds, outcomes = self._config.time_limit, dict[int, Outcome]()
+        limit = TimeLimit(self._setup, Clock(seconds, self._ledger.seconds)) if seconds else None
         self._direct_first()
         for numbers in self._groups():
             tools, whole = {number: self.equip(number) for number in numbers}, outcomes.get(0)
-            deadline = self._deadline(numbers[0], tools[numbers[0]])
+            first, deadline, shrunk = numbers[0], None, None  # under a limit, it is the only one
+            tree, workers, journal = tools[first]
+            if limit:
+                deadline = limit.deadline(
+                    first, self._foresight.forecast(first, tree, workers.tuner)
+                )
             countdown.searching(numbers)
             searched = self._search(tools, routes, whole.searched if whole else None, deadline)
             countdown.testing(numbers)
-            first = numbers[0]
-            shrunk = self._size(tools[first], searched[first], deadline, whole)
-            outcomes |= self._test({n: self.equip(n, shrunk) for n in numbers}, searched, shrunk)
+            if limit and deadline:
+                at_most = whole.shrunk if whole else None
+                shrunk = limit.size_finals(deadline, journal, searched[first].winner, at_most)
+            outcomes |= self._test(searched, shrunk)
         return [outcomes[number] for number in sorted(outcomes)]
 
     def _direct_first(self) -> None:
@@ -125,17 +129,6 @@ class Parts:
         tuner.settings = tuner.settings.shrunk(shrunk)
         journal = self._journal.in_fold(self._target.parts[number].fold)
         return Tools(tree, Workers(self._ranks, self._ledger, tuner), journal)
-
-    def _deadline(self, number: int, tools: Tools) -> Deadline | None:
-        if not self._clock:
-            return None
-        parts, starts = self._target.parts, self._setup.identity.starts
-        forecast = self._foresight.forecast(number, tools.tree, tools.workers.tuner)
-        others, may_cut = (
-            set(starts) - set(starts[: number + 1]),
-            self._config.strategy == "halving",
-        )
-        return Deadline(self._clock, forecast, parts[number:], len(parts), len(others), may_cut)
 
     def _search(
         self,
@@ -181,38 +174,19 @@ class Parts:
     def _follow(self, whole: Tools) -> None:
         tuner, trials = whole.workers.tuner, whole.journal.of(Trial)
         self._ranks.from_first(lambda: self._drafts.follow(self._start, tuner, whole.tree, trials))
-        self._journal_first_model()
+        self._ledger.note_first_model(self._drafts.first_seconds)
 
-    def _journal_first_model(self) -> None:
-        if not self._journal.of(FirstModel):
-            seconds = self._ranks.from_first(lambda: self._drafts.first_seconds)
-            if seconds is not None:
-                self._journal.append([FirstModel(round(self._ledger.earlier_seconds + seconds, 2))])
-
-    def _size(
-        self, tools: Tools, searched: Searched, deadline: Deadline | None, whole: Outcome | None
-    ) -> Shrunk | None:
-        """Fit a part's finals to the time left, once for each limit, and to the whole's size."""
-        if not deadline:
-            return None
-        limit, at_most = deadline.clock.limit, whole.shrunk if whole else None
-        if not any(sized.limit == limit for sized in tools.journal.of(Sized)):
-            shrunk = self._ranks.from_first(lambda: deadline.size_finals(searched.winner, at_most))
-            tools.journal.append([Sized(limit, shrunk)])
-        return next(sized.shrunk for sized in tools.journal.of(Sized) if sized.limit == limit)
-
-    def _test(
-        self, tools: dict[int, Tools], searched: dict[int, Searched], shrunk: Shrunk | None
-    ) -> dict[int, Outcome]:
+    def _test(self, searched: dict[int, Searched], shrunk: Shrunk | None) -> dict[int, Outcome]:
         finals = {}
-        for number, own in tools.items():
-            winner = searched[number].winner
-            rates, keep = choose_rates(winner, *own), partial(self._keep_final, own, winner)
+        for number, found in searched.items():
+            own = self.equip(number, shrunk)
+            rates = choose_rates(found.winner, *own)
+            keep = partial(self._keep_final, own, found.winner)
             finals[number] = Finals(self._target.parts[number], *own, self._run, rates, keep)
         if 0 in finals:  # its model ships
             finals[0].keep_node(searched[0].winner)
         train_finals(list(finals.values()))
-        self._journal_first_model()
+        self._ledger.note_first_model(self._drafts.first_seconds)
         return {number: Outcome.of(searched[number], finals[number], shrunk) for number in finals}
 
     def _keep_final(

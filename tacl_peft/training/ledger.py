@@ -15,7 +15,7 @@ class Ledger:
     def __init__(self, journal: Journal, ranks: Ranks, tally: Tally, started: float) -> None:
         self._journal, self._ranks, self._tally = journal, ranks, tally
         self._clock = started  # when the time that is not in the journal yet began
-        self.earlier_seconds = self._journalled_seconds()  # of the commands before this one
+        self._earlier_seconds = self._journalled_seconds()  # of the commands before this one
 
     def record(self, engine: Engine) -> None:
         """Journal what every process has done since the last call."""
@@ -33,6 +33,12 @@ class Ledger:
         self._clock, engine.train_seconds, engine.train_tokens = now, 0.0, 0
         tally.trained, tally.loaded, tally.rollouts, tally.prices = [], [], 0, {}
         self._journal.append(self._ranks.share(work))
+
+    def note_first_model(self, seconds: float | None) -> None:
+        """Journal when the run first had a model, if the first process has one by now."""
+        if self._journal.of(FirstModel) or (seconds := self._ranks.share(seconds)[0]) is None:
+            return
+        self._journal.append([FirstModel(round(self._earlier_seconds + seconds, 2))])
 
     def seconds(self) -> float:
         """Give the time of all the run's commands, up to now."""

@@ -70,7 +70,8 @@ def test_a_command_that_is_refused_after_its_first_model_leaves_nothing(run, inp
 
 
 def test_an_old_run_stays_until_the_forced_one_has_begun(run, tmp_path, monkeypatch):
-    old = run(depth=1)
+    old = run(depth=1, force=True)
+    assert not (tmp_path / "run.old1").exists()
     monkeypatch.setattr(TargetInputs, "with_optional_sources", interrupt)
     with pytest.raises(KeyboardInterrupt):
         run(force=True)

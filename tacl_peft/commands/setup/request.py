@@ -16,6 +16,7 @@ from tacl_peft.config import Config
 from tacl_peft.data.loading import Objects
 from tacl_peft.data.spec import as_text
 from tacl_peft.errors import InputError
+from tacl_peft.files import is_occupied
 from tacl_peft.runs.folder import RunFolder
 from tacl_peft.runs.identity import Identity
 from tacl_peft.searching.probes.builtin import NodeProbe
@@ -52,6 +53,7 @@ def make_request(
 ) -> Request:
     """Check a call's arguments. What they leave out is as it was when the run at `output` began."""
     started, run = time.perf_counter(), RunFolder(output)
+    force = force and is_occupied(output)  # or it would move this run's own draft aside
     given, objects = as_settings(flags)
     own = {k: given[k] for k in ("strategy", "probe") if not isinstance(given.get(k, ""), str)}
     for key, value in own.items():
