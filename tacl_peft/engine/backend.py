@@ -46,6 +46,3 @@ class Backend(Protocol):
 
         `recompute` saves memory if a batch cannot be split.
         """
-
-    def release(self) -> None:
-        """Free the device's memory that earlier passes have kept."""

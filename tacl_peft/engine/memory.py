@@ -40,7 +40,7 @@ class Memory:
     def __init__(
         self, base: Base, recipe: Recipe, backend: Backend, device: torch.device, cap: int | None
     ) -> None:
-        config, self._backend = base.model.config, backend
+        config = base.model.config
         trainable = sum(tensor.numel() for tensor in backend.root(0).values())
         self._device, self._number = device, hardware.DTYPES[recipe.precision].itemsize
         self._width, self._heads = config.hidden_size, getattr(config, "num_attention_heads", 1)
@@ -116,7 +116,6 @@ class Memory:
             if not _is_out_of_memory(error):
                 raise
         # Only here, past the handler, has the traceback let go of the failed pass's tensors.
-        self._backend.release()
         gc.collect()
         if self._device.type == "cuda":
             torch.cuda.empty_cache()

@@ -53,9 +53,6 @@ class Stock:
             self.recomputes = recompute
         return self
 
-    def release(self) -> None:
-        self._hooks.close()
-
     def features(self, batches: Batches, training: bool, vectors: Weights = NO_VECTORS) -> Tensor:
         model, inputs = self._base.model, self._inputs(batches)
         # They stay until the next pass, since the backward pass may run the modules again.

@@ -39,7 +39,7 @@ def measure_speed(tuner: Tuner) -> Speed:
 
     def first_and_rest(count: int) -> tuple[float, float]:
         """Time a cohort's start with its first step, and its other steps."""
-        _train(engine, [long if is_gpu else short] * count)  # a GPU has each shape to record
+        _train(engine, [long if is_gpu else short] * count)  # a GPU loads kernels for each shape
         first = _train(engine, [short] * count)
         return first, _train(engine, [long] * count) - first
 

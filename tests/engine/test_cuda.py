@@ -45,7 +45,7 @@ def test_a_card_gives_the_result_of_the_cpu(name, backend, precision, tolerance)
 def test_a_step_never_waits_for_the_card(name, precision):
     cohort = cohort_of(tiny.engine(name, CUDA, precision=precision), [tiny.job(), tiny.job(seed=1)])
     with chosen_kernels(CUDA):
-        cohort.step(0)  # records its shape
+        cohort.step(0)  # sets the libraries up
         torch.cuda.set_sync_debug_mode("error")
         cohort.step(0)
     torch.cuda.set_sync_debug_mode("default")
@@ -58,21 +58,6 @@ def test_one_that_diverges_fails_alone():
     bad, good = engine.train([tiny.job(start=poison), tiny.job()])
     assert bad is None
     tiny.assert_same(good, next(engine.train([tiny.job()])), 1e-3)
-
-
-@pytest.mark.parametrize("pooling", ["first", "mean"])
-@pytest.mark.parametrize("name", ["bert", "modernbert-cls"])
-def test_a_replayed_pass_gives_what_running_it_does(name, pooling):
-    """The shapes grow, shrink and come back, and long rows make the lines wider."""
-    found = []
-    for replays in True, False:
-        engine = tiny.engine(name, CUDA, pooling=pooling, positions=300)
-        engine.backend.graphs = engine.backend.graphs if replays else None
-        sizes = (1, 10), (3, 40), (1, 200), (5, 60), (1, 10)
-        cohorts = [[tiny.job(2 + m, seed=m, longest=top) for m in range(n)] for n, top in sizes]
-        found.append([weights for jobs in cohorts for weights in engine.train(jobs)])
-    for replayed, run in zip(*found, strict=True):
-        tiny.assert_same(replayed, run, 1e-5)
 
 
 @pytest.mark.parametrize("lora", [tiny.LORA, None])

@@ -1,6 +1,7 @@
 """A cohort's adapters in one tensor, over one frozen base."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -11,7 +12,6 @@ from tacl_peft.engine.base import Base
 from tacl_peft.engine.hardware import DTYPES
 from tacl_peft.engine.job import Lora, Pooling, Weights
 from tacl_peft.engine.packed.forward import Forward
-from tacl_peft.engine.packed.graphs import Graphs
 from tacl_peft.engine.packed.layout import Layout
 from tacl_peft.engine.packed.linear import ByBlock
 from tacl_peft.engine.pooling import pooled
@@ -29,8 +29,6 @@ class Packed:
         for parameter in base.model.parameters():
             parameter.data = parameter.data.to(self.dtype)
         base.model.to(device)
-        width = base.model.config.hidden_size
-        self.graphs = Graphs(width, device) if device.type == "cuda" else None
 
     def root(self, seed: int) -> Weights:
         return new_adapter(self._linears, self.lora.rank, seed)
@@ -39,10 +37,6 @@ class Packed:
         self, weights: Sequence[Weights], pooling: Pooling, recompute: bool = False
     ) -> "PackedEncoders":
         return PackedEncoders(self, weights, pooling)
-
-    def release(self) -> None:
-        if self.graphs:
-            self.graphs.clear()
 
     def encode(
         self, adapters: Tensor, layout: Layout, vectors: Weights = NO_VECTORS, firsts: bool = False
@@ -74,24 +68,18 @@ class PackedEncoders:
 
     def features(self, batches: Batches, training: bool, vectors: Weights = NO_VECTORS) -> Tensor:
         layout, config = Layout.of(batches, self._backend.device), self._backend.model.config
+        encode = partial(self._backend.encode, self._by_block(layout), layout, vectors)
         if self._pooling == "mean":
-            by_row = layout.to_rows(self._states(layout, training, vectors))
-            found = pooled(by_row, layout.row_is_real, self._pooling, config)
+            found = pooled(layout.to_rows(encode()), layout.row_is_real, self._pooling, config)
         elif layout.is_fixed:  # its shape must not depend on the number of rows
-            found = self._states(layout, training, vectors).index_select(0, layout.firsts)
+            found = encode().index_select(0, layout.firsts)
         else:
-            found = self._backend.encode(self._by_block(layout), layout, vectors, firsts=True)
+            found = encode(firsts=True)
         return found.float().unflatten(0, (len(batches), -1))
 
     def states(self, batches: Batches, training: bool) -> Tensor:
         layout = Layout.of(batches, self._backend.device)
-        return layout.to_rows(self._states(layout, training, NO_VECTORS))
-
-    def _states(self, layout: Layout, training: bool, vectors: Weights) -> Tensor:
-        backend, adapters = self._backend, self._by_block(layout)
-        if backend.graphs and training and not vectors:
-            return backend.graphs.replay(backend.encode, adapters, layout)
-        return backend.encode(adapters, layout, vectors)
+        return layout.to_rows(self._backend.encode(self._by_block(layout), layout))
 
     def _by_block(self, layout: Layout) -> Tensor:
         # A and B each take the root of LoRA's scale, so that no layer has to apply it.
