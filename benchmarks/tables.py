@@ -221,19 +221,6 @@ def _against_the_release(score, direct, release):
     }
 
 
-def efforts():
-    found = cells.by_target_and_method("minutes")
-    both = {
-        f"`{t}`": (own["minilm"], own["thorough"]) for t, own in found.items() if "thorough" in own
-    }
-    scores = {name: [score_of(cell) for cell in pair] for name, pair in both.items()}
-    scores["Mean"] = [Figure.mean(own) for own in zip(*scores.values(), strict=True)]
-    for name, (fast, slow) in scores.items():
-        row = {"Target": name, "`quick`": points(fast.value), "`thorough`": points(slow.value)}
-        path = " > ".join(both[name][1]["result"]["curriculum"]) if name in both else ""
-        yield row | {"`quick` less `thorough`": f"{fast - slow:+}", "Its path": brief(path)}
-
-
 def first_models():
     for target, own in cells.by_target_and_method("minutes").items():
         if setfit := own.get("setfit"):
@@ -281,7 +268,7 @@ def whole_search():
 
 
 TABLES = searches, fixed_curricula, rivals, costs, ideas, multitask, paper, rankings, whole_search
-TABLES += names, quick, efforts, first_models, limits
+TABLES += names, quick, first_models, limits
 
 
 def with_tables(page):
