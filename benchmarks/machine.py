@@ -55,10 +55,10 @@ class Stopwatch:
         self._since = now
 
     def timing(self, phase, function):
-        def timed(*arguments):
+        def timed(*arguments, **options):
             self.lap()
             self._phases.append(phase)
-            found = function(*arguments)
+            found = function(*arguments, **options)
             self.lap()
             self._phases.pop()
             return found

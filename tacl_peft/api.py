@@ -451,6 +451,7 @@ def demo(
         target=f"{target}@64",
         tasks=[sources],
         folds=1,
+        effort="thorough",  # which takes seconds here, and shows a second stage
         model=model or _DEMO_MODEL,
         seed=seed,
         device=device,

@@ -1,6 +1,7 @@
 """The command line in a process of its own, with a fault arranged for it."""
 
 import os
+import signal
 import sys
 from pathlib import Path
 
@@ -16,6 +17,7 @@ _WATCHED = (
 def with_signal(flags, number, at_line, count_file):
     """Sends itself the signal at that line of its work. If it ends, it notes how many it ran."""
     count = 0
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
 
     def on_line(frame, event, _):
         nonlocal count
