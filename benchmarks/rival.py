@@ -24,6 +24,24 @@ def tuned_head(encoder, seed, texts, labels):
     return search.fit(encoder.encode(texts), labels).best_estimator_
 
 
+def tuned_heads(encoder, seed, texts, labels):
+    """For several labels a row. The pool chooses the penalty and the threshold, as ours."""
+    import numpy as np
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.metrics import f1_score
+    from sklearn.model_selection import KFold, cross_val_predict
+    from sklearn.multiclass import OneVsRestClassifier
+
+    x, y, tried = encoder.encode(texts), np.array(labels), []
+    for strength in 1, 10, 100, 1000:
+        heads = OneVsRestClassifier(LogisticRegression(C=strength, max_iter=2000))
+        folds = KFold(4, shuffle=True, random_state=seed)
+        shares = cross_val_predict(heads, x, y, cv=folds, method="predict_proba")
+        for cut in np.arange(0.05, 0.6, 0.05):
+            tried.append((f1_score(y, shares > cut, average="micro"), heads, cut))
+    return max(tried, key=lambda own: own[0])[1:]
+
+
 def logistic(model, seed, texts, labels, test):
     from sentence_transformers import SentenceTransformer
 
@@ -35,17 +53,22 @@ def setfit(model, seed, texts, labels, test):
     from datasets import Dataset
     from setfit import SetFitModel, Trainer, TrainingArguments
 
-    classifier = SetFitModel.from_pretrained(model, device="cpu")
+    several = isinstance(labels[0], list)
+    strategy = "one-vs-rest" if several else None
+    classifier = SetFitModel.from_pretrained(model, device="cpu", multi_target_strategy=strategy)
     # The default penalty underfits many classes. This one is chosen before the encoder has seen
     # the labels, and the trainer fits the head again afterwards.
-    classifier.model_head = tuned_head(classifier.model_body, seed, texts, labels)
+    if several:
+        classifier.model_head, cut = tuned_heads(classifier.model_body, seed, texts, labels)
+    else:
+        classifier.model_head = tuned_head(classifier.model_body, seed, texts, labels)
     with tempfile.TemporaryDirectory() as folder:
         arguments = TrainingArguments(
             folder, num_iterations=PAIRS_FOR_A_TEXT, seed=seed, save_strategy="no", report_to="none"
         )
         rows = Dataset.from_dict({"text": texts, "label": labels})
         Trainer(classifier, arguments, train_dataset=rows).train()
-    return classifier.predict(test)
+    return classifier.predict_proba(test) > cut if several else classifier.predict(test)
 
 
 if __name__ == "__main__":

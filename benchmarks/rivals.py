@@ -35,14 +35,15 @@ def environment(folder, packages):
     return python, [line for line in frozen.read_text().split() if line.split("==")[0] in names]
 
 
-def rows_of(target):
-    request = make_request("train", None, {"target": target}, SETTINGS, Path("runs/unused"), True)
+def rows_of(target, test=None):
+    flags = {"target": target, "test": test}
+    request = make_request("train", None, flags, SETTINGS, Path("runs/unused"), True)
     splitting = Splitting(request.config.folds, request.config.test_rows, request.config.seed)
-    found, _ = load_target(request.lineup.tasks[0], None, {}, splitting)
+    found, _ = load_target(request.lineup.tasks[0], request.lineup.test, request.objects, splitting)
     return found.task, found.whole.pool, found.test
 
 
-def predict(python, method, seed, pool, test, folder):
+def predict(python, method, seed, pool, test, folder, model=cells.MINILM):
     rows, answers = folder / "rows.json", folder / f"seed-{seed}.json"
     if not answers.exists():
         texts, unseen = ([text for (text,) in own.texts] for own in (pool, test))
@@ -50,7 +51,7 @@ def predict(python, method, seed, pool, test, folder):
         rows.write_text(
             json.dumps({"texts": texts, "labels": pool.labels.tolist(), "test": unseen})
         )
-        arguments = method, cells.MINILM, str(seed), rows, answers
+        arguments = method, model, str(seed), rows, answers
         subprocess.run([python, "-I", HERE / "rival.py", *arguments], check=True)
     return json.loads(answers.read_text())
 

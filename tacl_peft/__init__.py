@@ -33,6 +33,7 @@ from tacl_peft.outputs import (
     Prediction,
     Row,
     StoredNode,
+    Threshold,
 )
 from tacl_peft.runs.comparison import Comparison
 from tacl_peft.runs.multitask import MultitaskResult
@@ -64,6 +65,7 @@ __all__ = [
     "StoredNode",
     "Strategy",
     "TaclError",
+    "Threshold",
     "Validation",
     "compare",
     "demo",

@@ -6,6 +6,7 @@ Each imports its work when it is called, so that `import tacl_peft` and `--help`
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TextIO, TypeAlias, overload
@@ -54,6 +55,7 @@ def search(
     folds: int | None = None,
     unlabelled: "TaskLike | None" = None,
     describe: PathName | Mapping[str, str] | None = None,
+    other: str | None = None,
     tasks: "TasksLike | None" = None,
     effort: Literal["quick", "thorough"] | None = None,
     strategy: str | Strategy | Callable[[Graph], Strategy] | None = None,
@@ -89,6 +91,7 @@ def search(  # type: ignore[misc]
     folds: int | None = None,
     unlabelled: "TaskLike | None" = None,
     describe: PathName | Mapping[str, str] | None = None,
+    other: str | None = None,
     tasks: "TasksLike | None" = None,
     effort: Literal["quick", "thorough"] | None = None,
     strategy: str | Strategy | Callable[[Graph], Strategy] | None = None,
@@ -130,6 +133,7 @@ def train(
     folds: int | None = None,
     unlabelled: "TaskLike | None" = None,
     describe: PathName | Mapping[str, str] | None = None,
+    other: str | None = None,
     curriculum: "TasksLike | None" = None,
     text: str | Sequence[str] | None = None,
     label: str | None = None,
@@ -288,11 +292,10 @@ def inspect(  # type: ignore[misc]
     objects: dict[str, Any] = {}
     flags = {"target": as_text(task, "data", objects), "model": model and str(model), **hints}
     with reporting(quiet, verbose, libraries=not rows):
-        config = load_config(
-            None, {k: v for k, v in flags.items() if v is not None}, settings or {}
-        )
+        given = {key: value for key, value in flags.items() if value is not None}
+        load = partial(load_config, None, given, settings or {})
         names_model = bool(model) or "model" in (settings or {})
-        return read_rows(config, objects) if rows else inspect_task(config, objects, names_model)
+        return read_rows(load(), objects) if rows else inspect_task(load, objects, names_model)
 
 
 def tasks() -> list[Listing]:
@@ -307,15 +310,19 @@ def export(
     format: FormatName = "merged",
     pick: Literal["curriculum", "direct"] | None = None,
     task: str | None = None,
+    min_accuracy: float | None = None,
     force: bool = False,
     quiet: bool = False,
     verbose: bool = False,
 ) -> Export:
-    """Write the model that the verdict ships, or `pick`, for stock `transformers` or `peft`."""
+    """Write the model that the verdict ships, or `pick`, for stock `transformers` or `peft`.
+
+    With `min_accuracy`, it abstains as often as it has to, for its answers to be that accurate.
+    """
     with reporting(quiet, verbose):
         from tacl_peft.commands.export import write_export
 
-        return write_export(Path(run), Path(output), format, pick, task, force)
+        return write_export(Path(run), Path(output), format, pick, task, min_accuracy, force)
 
 
 @overload
@@ -370,6 +377,8 @@ def evaluate(
     data: TaskLike,
     *,
     task: str | None = None,
+    other: str | None = None,
+    min_score: float | None = None,
     text: str | Sequence[str] | None = None,
     label: str | None = None,
     metric: str | None = None,
@@ -384,7 +393,7 @@ def evaluate(
         from tacl_peft.commands.evaluate import evaluate_rows
 
         hints = {"text": text, "label": label, "metric": metric, "sheet": sheet, "header": header}
-        return evaluate_rows(Path(model), task, data, hints, device)
+        return evaluate_rows(Path(model), task, data, hints, other, min_score, device)
 
 
 def store_list(*, store: PathName | None = None) -> list[StoredNode]:

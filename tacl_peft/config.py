@@ -22,7 +22,10 @@ from tacl_peft.curriculum import DEFAULT_SOURCES, NAMES
 ROOT = "root"  # in `edges`, the base model
 FULL_MODE = {"rate": 3e-5, "final": {"passes": 4}}  # the defaults there, from BERT's authors
 # The defaults that `effort: quick` changes. See also `Config.probe_name` and `Config.final_rates`.
-QUICK = {"auto": {"english": ["intfloat/e5-small-v2", "sentence-transformers/all-MiniLM-L6-v2"]}}
+QUICK = {
+    "auto": {"english": ["intfloat/e5-small-v2", "sentence-transformers/all-MiniLM-L6-v2"]},
+    "longest": 256,
+}
 QUICK_HALVING = {
     "depth": 1,
     "halving": {"rows": [512, 4096], "keep": 0.2, "finalists": 2, "likeliest": 2},
@@ -60,6 +63,7 @@ def _seconds(value: object) -> object:
 
 Count = Annotated[int, BeforeValidator(_not_a_flag), Field(gt=0)]
 Positive = Annotated[float, BeforeValidator(_not_a_flag), Field(gt=0, allow_inf_nan=False)]
+Length = Annotated[int, Field(ge=8)]  # in tokens
 Share = Annotated[float, Field(gt=0, lt=1)]
 CommaList = Annotated[tuple[str, ...], BeforeValidator(_listed)]
 Counts = Annotated[tuple[Count, ...], BeforeValidator(_listed), Field(min_length=1)]
@@ -74,9 +78,9 @@ class TaskConfig(Section):
     model_config = ConfigDict(coerce_numbers_to_str=True)  # a column or a sheet may be named 2024
 
     task: str
-    text: Annotated[CommaList, Field(min_length=1, max_length=2)] | None = None
+    text: Annotated[CommaList, Field(min_length=1)] | None = None
     label: str | None = None
-    kind: Literal["classification", "regression"] | None = None
+    kind: Literal["classification", "regression", "multilabel"] | None = None
     metric: str | None = None
     sheet: str | None = None
     header: bool | None = None
@@ -127,6 +131,7 @@ class StageConfig(Section):
     steps: Count | None = None  # else one pass
     class_rows: Count = 256
     names: bool = True
+    max_length: Length | None = 128  # else the target's
 
 
 class ProbeConfig(Section):
@@ -143,6 +148,7 @@ class FinalConfig(Section):
     seeds: Count = 3
     rate: Positive | None = None  # else the best of `rates`
     rates: Positives | None = None  # else see `Config.final_rates`
+    calibrate: bool = True
 
 
 class HalvingConfig(Section):
@@ -170,6 +176,7 @@ class MultitaskConfig(Section):
     patience: Count = 2
     temperature: Annotated[Positive, Field(ge=1)] = 2
     validation_rows: Annotated[Count, Field(ge=2)] = 1000
+    one_split: bool = True
 
 
 class CompareConfig(Section):
@@ -203,6 +210,7 @@ class Config(Section):
     default_group: Annotated[CommaList, Field(min_length=1)] = DEFAULT_SOURCES
     unlabelled: TaskConfig | None = None
     describe: Path | dict[str, str] | None = None
+    other: Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)] | None = None
     local: dict[str, str] | str | None = None
     edges: tuple[tuple[str, str], ...] | None = None
     curriculum: CommaList = ()
@@ -236,13 +244,15 @@ class Config(Section):
     weight_decay: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 0.01
     clip: Positive = 1
     batch_size: Count = 16
-    max_length: Annotated[int, Field(ge=8)] = 128
+    max_length: Length | Literal["auto"] = "auto"
+    longest: Length = 512  # that `auto` takes
     pooling: Literal["auto", "first", "mean"] = "auto"
     class_weights: Literal["auto", "none", "balanced"] | dict[str, Positive] = "auto"
     name_weight: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 0.5
     folds: Count | None = None  # else 4 for a small target with no test rows
     fold_likeness: Annotated[float, Field(gt=0, le=1)] = 0.85
     test_rows: Count | None = None
+    half_pairs: bool = True
 
     backend: Literal["auto", "packed", "stock"] = "auto"
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
@@ -264,6 +274,13 @@ class Config(Section):
             return {str(label): weight for label, weight in value.items()}
         if value not in ("auto", "none", "balanced"):
             raise ValueError("expected auto, none, balanced, or weights by label such as {bug: 3}")
+        return value
+
+    @field_validator("max_length", mode="before")
+    @classmethod
+    def _auto_or_tokens(cls, value: object) -> object:
+        if value != "auto" and not (str(value).isdecimal() and int(str(value)) >= 8):
+            raise ValueError("expected auto, or 8 tokens or more")
         return value
 
     @field_validator("prompt", mode="before")
@@ -306,6 +323,9 @@ class Config(Section):
         auto = english or self.auto.english
         meant = (auto if name == "auto" else [name] for name in self.named_models())
         return list(dict.fromkeys(name for group in meant for name in group))
+
+    def most_tokens(self) -> int:
+        return self.longest if self.max_length == "auto" else self.max_length
 
     def probe_name(self) -> str:
         for_halving = "ridge" if self.effort == "quick" else "calibrated"

@@ -8,6 +8,7 @@ any mode:
     [mnli, snli, qnli, rte, boolq, paws, cola, sst2, cr, subj, trec, scicite, banking77, clinc]
   unlabelled: null
   describe: null
+  other: null
   local: null
   edges: null
   curriculum: []
@@ -37,23 +38,25 @@ any mode:
   mcts: {simulations: null, exploration: 0.5, widening: 2, rollout: 0.25}
   multitask:
     {variant: heads, sampler: null, samples: null, epochs: 6, patience: 2, temperature: 2,
-     validation_rows: 1000}
+     validation_rows: 1000, one_split: false}
   lora: {rank: 8, alpha: 16, layers: null}
-  stage: {steps: null, class_rows: 256, names: false}
+  stage: {steps: null, class_rows: 256, names: false, max_length: null}
   probe: {name: null, screen: ridge, folds: null, steps: null, passes: 3}
-  final: {steps: null, passes: 6, seeds: 3, rate: null, rates: null}
+  final: {steps: null, passes: 6, seeds: 3, rate: null, rates: null, calibrate: false}
   rate: 5.0e-4
   warmup: 0.1
   weight_decay: 0.01
   clip: 1
   batch_size: 16
   max_length: 128
+  longest: 512
   pooling: auto
   class_weights: none
   name_weight: 0
   folds: null
   fold_likeness: 1
   test_rows: null
+  half_pairs: false
   backend: auto
   precision: auto
   device: auto

@@ -12,7 +12,7 @@ FormatName = Literal["merged", "adapter", "encoder"]
 @dataclass(frozen=True)
 class Row:
     texts: tuple[str, ...]
-    label: str | float
+    label: str | float | tuple[str, ...]  # a class, a score, or several labels
 
 
 @dataclass(frozen=True)
@@ -63,12 +63,24 @@ class Plan:
 
 
 @dataclass(frozen=True)
+class Threshold:
+    """A score under which a model abstains, and what that did on some labelled rows."""
+
+    min_score: float
+    answered: float  # the share of the rows
+    accuracy: float | None  # on those; None if there are none
+    rows: int
+    out_of_scope: int  # of the rows
+
+
+@dataclass(frozen=True)
 class Export:
     path: Path
     format: str
     task: str
     pick: Literal["curriculum", "direct"] | None  # None for a multi-task run, which has one model
     difference: float  # the largest, between the reloaded model's logits and the run's
+    threshold: Threshold | None = None  # chosen for `min_accuracy`
 
 
 @dataclass(frozen=True)
@@ -82,10 +94,14 @@ class ClassScore:
 
 @dataclass(frozen=True)
 class Prediction:
-    label: str | float | None  # a number for regression; None with no text, or under `min_score`
+    # A number for regression. None with no text, or under `min_score` unless the run has `other`.
+    label: str | float | None
     score: float | None  # the best label's probability; None for regression
     row: Mapping[str, object]  # the input, by column
     top: tuple[tuple[str, float], ...] = ()  # the `top_k` likeliest labels, with their scores
+    # With several labels a row, these two stand in place of `label` and `score`.
+    labels: tuple[str, ...] | None = None  # the likeliest first
+    scores: Mapping[str, float] | None = None
 
 
 @dataclass(frozen=True)
@@ -97,6 +113,8 @@ class Evaluation:
     rows: int
     classes: list[ClassScore]  # empty for regression
     confusion: list[list[int]]  # [true class][predicted class], in the order of `classes`
+    threshold: Threshold | None = None  # with a `min_score`, or a label for rows out of scope
+    auroc: float | None = None  # of the score, in telling those rows from the others
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Tiny random models and rows, made on the spot. It imports neither datasets nor pydantic."""
 
 import csv
+import json
 from random import Random
 
 import numpy as np
@@ -118,6 +119,18 @@ def adapter(engine, seed=0):
 
 def assert_same(found, expected, tolerance=2e-4):
     torch.testing.assert_close(dict(found), dict(expected), atol=tolerance, rtol=tolerance)
+
+
+def write_tagged(path, rows=90, tags=("billing", "bug", "login", "slow"), seed=0):
+    """JSON Lines, in which each of a row's tags shows in its words. Some rows have none."""
+    random, lines = Random(seed), []
+    for _ in range(rows):
+        own = [number for number in range(len(tags)) if random.random() < 0.35]
+        words = [WORDS[number] for number in own for _ in range(3)] + random.choices(WORDS[9:], k=4)
+        random.shuffle(words)
+        lines.append(json.dumps({"text": " ".join(words), "labels": [tags[n] for n in own]}))
+    path.write_text("\n".join(lines))
+    return path
 
 
 def write_task(path, rows=60, labels=("no", "yes"), seed=0, pair=False):

@@ -213,6 +213,9 @@ def tasks(as_json: bool) -> None:
     help="For transformers, for peft, or the curriculum alone with no head.",
 )
 @click.option("--pick", type=click.Choice(["curriculum", "direct"]), help="Else the verdict's.")
+@click.option(
+    "--min-accuracy", type=float, metavar="A", help="Such as 0.9: abstain enough to be that right."
+)
 @options.task
 @options.force
 @options.streams
@@ -231,7 +234,7 @@ def export(as_json: bool, **arguments: Any) -> None:
 @click.option("-o", "--output", metavar="FILE", help="A .csv or .jsonl file; else CSV on stdout.")
 @options.task
 @click.option("--top-k", type=int, metavar="K", help="Also give the K likeliest labels.")
-@click.option("--min-score", type=float, metavar="P", help="Give no label under this probability.")
+@options.min_score
 @options.text
 @options.sheet_and_header
 @click.option("--lines", is_flag=True, help="Each line is one text.")
@@ -252,6 +255,8 @@ def predict(output: str | None, **arguments: Any) -> None:
 @click.argument("model", metavar="RUN_OR_EXPORT")
 @click.argument("data", metavar="TASK")
 @options.task
+@options.other
+@options.min_score
 @options.text
 @options.label
 @options.metric

@@ -47,12 +47,22 @@ streams = together(
     click.option("-v", "--verbose", is_flag=True, help="Show detail, and the libraries' logs."),
 )
 force = click.option("--force", is_flag=True, help="Move an old output aside. Deletes nothing.")
-text = listed("--text", "COLUMN[,COLUMN]", "The text column, or two for a pair.")
-label = click.option("--label", metavar="COLUMN", help="The label column.")
-metric = click.option(
-    "--metric", metavar="NAME", help="accuracy, f1, macro_f1, matthews or pearson."
+text = listed("--text", "COLUMN,...", "The text columns. Two are a pair, and more are joined.")
+label = click.option(
+    "--label", metavar="COLUMN", help="The label column, or a,b,c for columns of 0 and 1."
 )
-kind = click.option("--kind", type=click.Choice(get_args(KindName)), help="Classes, or scores.")
+metric = click.option(
+    "--metric", metavar="NAME", help="accuracy, f1, macro_f1, micro_f1, matthews or pearson."
+)
+other = click.option("--other", metavar="LABEL", help="The label of rows that are out of scope.")
+min_score = click.option(
+    "--min-score", type=float, metavar="P", help="Give no label under this probability."
+)
+kind = click.option(
+    "--kind",
+    type=click.Choice(get_args(KindName)),
+    help="One class a row, a score, or several labels.",
+)
 sheet_and_header = together(
     click.option("--sheet", metavar="NAME", help="The sheet of an xlsx file."),
     click.option(
@@ -90,6 +100,7 @@ target = together(
     click.option("--test", metavar="TASK", help="Rows to test on; else the target's own."),
     click.option("--folds", type=int, metavar="K", help="Outer folds; 1 sets a quarter aside."),
     click.option("--describe", metavar="FILE", help="A table of label,description."),
+    other,
     text,
     label,
     kind,

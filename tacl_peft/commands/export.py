@@ -4,6 +4,8 @@ from pathlib import Path
 
 from safetensors import SafetensorError
 
+from tacl_peft.console import log
+from tacl_peft.data.out_of_scope import check_one_class
 from tacl_peft.errors import InputError, TaclError, check_known, first_line
 from tacl_peft.exporting.card import model_card
 from tacl_peft.exporting.classifiers import check_alike
@@ -18,13 +20,20 @@ from tacl_peft.files import (
     write_text,
     written_whole,
 )
-from tacl_peft.outputs import Export, FormatName
+from tacl_peft.outputs import Export, FormatName, Threshold
 from tacl_peft.runs.records import write_record
-from tacl_peft.runs.result import Arm
+from tacl_peft.runs.result import Arm, Result
+from tacl_peft.views.wording import OPTIMISTIC
 
 
 def write_export(
-    run: Path, output: Path, name: FormatName, pick: Arm | None, task: str | None, force: bool
+    run: Path,
+    output: Path,
+    name: FormatName,
+    pick: Arm | None,
+    task: str | None,
+    min_accuracy: float | None,
+    force: bool,
 ) -> Export:
     check_known("format", name, FORMATS)
     form, model = FORMATS[name], RunModel(run, pick, task)
@@ -36,6 +45,7 @@ def write_export(
             "does. Use predict on the run itself, or train another variant."
         )
     form.check(model)
+    threshold = None if min_accuracy is None else _threshold(model, form.has_head, min_accuracy)
     model.warn_if_a_draft()
     _check_output(run, output, force)
     with written_whole(output.resolve()) as folder:
@@ -44,14 +54,30 @@ def write_export(
         except SafetensorError as error:  # as it reports a full disk
             raise TaclError(f"Cannot write {output}: {first_line(error)}") from error
         base.tokenizer.save_pretrained(folder)
-        manifest = Manifest(name, model.pick, model.task, base.max_length, model.result)
+        manifest = Manifest(name, model.pick, model.task, base.max_length, model.result, threshold)
         write_record(folder / MANIFEST, manifest)
         write_text(folder / "README.md", model_card(manifest, base.name, base.prompt, output))
         difference = check_alike(*form.to_compare(model, folder))
         move_aside(output)
         if output.exists():
             output.resolve().rmdir()  # an empty folder, which Windows would not replace
-    return Export(output, name, model.task.name, model.pick, difference)
+    return Export(output, name, model.task.name, model.pick, difference, threshold)
+
+
+def _threshold(model: RunModel, has_head: bool, accuracy: float) -> Threshold:
+    """Choose it on the run's test rows, which the model did not train on."""
+    if not 0 < accuracy < 1:
+        raise InputError(f"--min-accuracy needs a number between 0 and 1, found {accuracy:g}.")
+    check_one_class(model.task, "--min-accuracy")
+    if not (has_head and model.pick and isinstance(model.result, Result)):
+        raise InputError(
+            "--min-accuracy needs the classifier of a finished search or train, with its test "
+            "rows. Leave it out, and try thresholds with evaluate --min-score."
+        )
+    threshold = model.run.tested_rows().replies(model.pick).reaching(accuracy)
+    if not threshold.out_of_scope:
+        log.warning(OPTIMISTIC)
+    return threshold
 
 
 def _check_output(run: Path, output: Path, force: bool) -> None:

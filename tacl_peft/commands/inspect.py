@@ -1,22 +1,24 @@
 """The command `inspect`: a task as a run would read it."""
 
-from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from tacl_peft.commands.setup.request import effort_of
 from tacl_peft.config import Config
 from tacl_peft.console import log
 from tacl_peft.data.leaks import row_key
 from tacl_peft.data.loading import Objects, Origin
+from tacl_peft.data.metrics import differ
 from tacl_peft.data.reading.labelled import read_task
-from tacl_peft.data.reading.table import in_chunks
 from tacl_peft.data.spec import Parser
 from tacl_peft.data.splits import draw
 from tacl_peft.data.task import Rows, Task, Texts
 from tacl_peft.engine.language import check_language
+from tacl_peft.engine.lengths import measure_lengths
 from tacl_peft.errors import InputError, first_line
 from tacl_peft.outputs import Inspection, Row
 
@@ -28,22 +30,23 @@ def read_rows(config: Config, objects: Objects) -> list[Row]:
     return list(map(Row, rows.texts, task.kind.decode(rows.labels)))
 
 
-def inspect_task(config: Config, objects: Objects, names_model: bool) -> Inspection:
+def inspect_task(load: Callable[..., Config], objects: Objects, names_model: bool) -> Inspection:
+    """Describe a task. `load` gives the config, under any further settings."""
     # The rows are let go before the tokenizer loads, which takes as much memory as a million.
-    found, sample = _counted(config, objects)
+    found, sample = _counted(config := load(), objects)
     tokenizer = _tokenizer(found.model, names_model)
     if tokenizer is None:
         return found
-    length = min(config.max_length, tokenizer.model_max_length)
-    cut = sum(
-        len(ids) > length
-        for chunk in in_chunks(sample)
-        for ids in tokenizer(*map(list, zip(*chunk, strict=True)), verbose=False)["input_ids"]
-    )
+    if config.effort == "auto":  # which decides how long a text may be
+        config = load({"effort": effort_of("search", config.device, None)})
+    lengths = measure_lengths(tokenizer, sample)
+    length = min(config.most_tokens(), tokenizer.model_max_length)
+    if config.max_length == "auto":
+        length = min(length, lengths.needed())
     return replace(
         found,
         max_length=length,
-        cut=round(cut * found.rows / len(sample)),
+        cut=replace(lengths, rows=found.rows).over(length),
         fits_language=check_language(tokenizer, sample, found.model),
     )
 
@@ -51,7 +54,7 @@ def inspect_task(config: Config, objects: Objects, names_model: bool) -> Inspect
 def _read(config: Config, objects: Objects) -> tuple[Task, Rows, int]:
     """Read the task and its rows, and count those that were skipped."""
     assert config.target is not None
-    spec = Parser(config.local, config.default_group).parse_one(config.target)
+    spec = Parser(config.local, config.default_group, config.half_pairs).parse_one(config.target)
     origin = Origin(spec, objects)
     task, rows = read_task(spec.name, origin.train(), origin.hints)
     skipped = len(origin.train()) - len(rows)
@@ -60,7 +63,6 @@ def _read(config: Config, objects: Objects) -> tuple[Task, Rows, int]:
 
 def _counted(config: Config, objects: Objects) -> tuple[Inspection, list[Texts]]:
     task, rows, skipped = _read(config, objects)
-    counts = Counter(task.kind.decode(rows.labels))
     keys = np.fromiter((hash(row_key(texts)) for texts in rows.texts), np.int64)
     _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
     chosen = np.random.default_rng(0).permutation(len(rows))[:_MOST_TOKENIZED]
@@ -71,12 +73,12 @@ def _counted(config: Config, objects: Objects) -> tuple[Inspection, list[Texts]]
         metric=task.metric,
         text_columns=list(task.text_columns),
         label_column=task.label_column,
-        labels={name: counts[name] for name in task.kind.classes},
+        labels=dict(zip(task.kind.classes, task.kind.counts(rows.labels).tolist(), strict=True)),
         skipped=skipped,
         duplicates=len(rows) - len(firsts),
-        conflicts=int((rows.labels != rows.labels[firsts[groups]]).sum()),
+        conflicts=int(differ(rows.labels, rows.labels[firsts[groups]]).sum()),
         model=config.models()[0],
-        max_length=config.max_length,
+        max_length=config.most_tokens(),
         cut=None,
         sampled=len(chosen) < len(rows),
         fits_language=None,

@@ -1,9 +1,11 @@
 """For each part of the target, a curriculum and its finals."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple, Self
+
+import numpy as np
 
 from tacl_peft.commands.drafts import Drafts
 from tacl_peft.commands.foresight import Countdown, Foresight
@@ -16,12 +18,13 @@ from tacl_peft.console import log, status
 from tacl_peft.curriculum import Curriculum
 from tacl_peft.engine import hardware
 from tacl_peft.engine.job import Weights
+from tacl_peft.evaluation.calibrating import calibrate
 from tacl_peft.evaluation.finals import Finals, train_finals
 from tacl_peft.evaluation.rates import choose_rates
 from tacl_peft.evaluation.rivals import rival_predictions
 from tacl_peft.runs.entries import Final, Trial
 from tacl_peft.runs.journal import Journal
-from tacl_peft.runs.result import Arm, Rival, Shrunk, TrainedStage
+from tacl_peft.runs.result import Arm, Calibration, Rival, Shrunk, TrainedStage
 from tacl_peft.searching.deadline import Clock, Deadline
 from tacl_peft.searching.loop import Search, Searched, run_searches
 from tacl_peft.searching.trials import Trials
@@ -39,8 +42,9 @@ class Outcome:
     searched: Searched
     stages: list[TrainedStage]  # the winner's
     rates: dict[Arm, float]
+    calibrations: dict[Arm, Calibration]
     finals: dict[Arm, list[Final]]  # for each seed
-    rivals: dict[Rival, list[float]]
+    rivals: dict[Rival, np.ndarray]
     shrunk: Shrunk | None
 
     @classmethod
@@ -50,6 +54,7 @@ class Outcome:
             searched,
             finals.tree.describe(searched.winner),
             {arm: finals.rates[curriculum] for arm, curriculum in arms.items()},
+            {arm: finals.calibrations[curriculum] for arm, curriculum in arms.items()},
             {arm: finals.results(curriculum) for arm, curriculum in arms.items()},
             rival_predictions(finals.part, finals.workers.tuner),
             shrunk,
@@ -75,6 +80,10 @@ class Parts:
         self._target, self._ranks = setup.inputs.target, setup.ranks
         self._foresight, self._start = Foresight(setup), setup.identity.starts[0]
         self._shared = PoolFeatures(self._target.whole.pool) if self._target.folds else None
+        self._shipping: dict[Arm, Calibration] = {
+            "curriculum": Calibration(),
+            "direct": Calibration(),
+        }
 
     def run(self, routes: list[Route]) -> list[Outcome]:
         self._follow(self.equip(0))
@@ -107,10 +116,8 @@ class Parts:
         config, rates = self._config, self._config.final_rates()
         if config.effort == "quick" and len(rates) == 1 and not config.time_limit:
             whole = self.equip(0)
-            keep = partial(self._keep_final, whole, ())
-            finals = Finals(self._target.whole, *whole, self._run, {(): rates[0]}, keep)
             status().phase = "Fine-tuning directly"
-            train_finals([finals], only_shipping=True)
+            train_finals([self._finals(0, whole, (), {(): rates[0]})], only_shipping=True)
 
     def _groups(self) -> list[list[int]]:
         """Group the parts that run side by side, to fill a GPU. The whole is in the first group.
@@ -178,16 +185,28 @@ class Parts:
 
     def _test(self, searched: dict[int, Searched], shrunk: Shrunk | None) -> dict[int, Outcome]:
         finals = {}
-        for number, found in searched.items():
+        for number, found in sorted(searched.items()):
             own = self.equip(number, shrunk)
-            rates = choose_rates(found.winner, *own)
-            keep = partial(self._keep_final, own, found.winner)
-            finals[number] = Finals(self._target.parts[number], *own, self._run, rates, keep)
+            finals[number] = self._finals(
+                number, own, found.winner, choose_rates(found.winner, *own)
+            )
         if 0 in finals:  # its model ships
             finals[0].keep_node(searched[0].winner)
         train_finals(list(finals.values()))
         self._ledger.note_first_model(self._drafts.first_seconds)
         return {number: Outcome.of(searched[number], finals[number], shrunk) for number in finals}
+
+    def _finals(
+        self, number: int, tools: Tools, winner: Curriculum, rates: Mapping[Curriculum, float]
+    ) -> Finals:
+        if tools.workers.tuner.has_own_calibration(is_fold=bool(number)):
+            calibrations = calibrate(rates, *tools)
+        else:  # a fold shows the temperatures that will ship
+            calibrations = {winner: self._shipping["curriculum"], (): self._shipping["direct"]}
+        if not number:
+            self._shipping = {"curriculum": calibrations[winner], "direct": calibrations[()]}
+        keep = partial(self._keep_final, tools, winner)
+        return Finals(self._target.parts[number], *tools, self._run, rates, calibrations, keep)
 
     def _keep_final(
         self, whole: Tools, winner: Curriculum, curriculum: Curriculum, weights: Weights

@@ -20,7 +20,7 @@ from tacl_peft.engine.hardware import choose_device
 from tacl_peft.errors import InputError
 from tacl_peft.files import written_whole
 from tacl_peft.inference.answers import Answers, predict_table
-from tacl_peft.inference.model import open_classifier, task_of
+from tacl_peft.inference.model import open_classifier, own_min_score, task_of
 from tacl_peft.inference.writing import PredictionWriter, check_output
 from tacl_peft.outputs import Prediction
 from tacl_peft.settings import checked
@@ -40,7 +40,7 @@ def predict_rows(
     device: str,
 ) -> Iterator[Prediction]:
     """Predict a chunk of rows at a time. An output file appears only once it is whole."""
-    task = task_of(model, name)
+    task, answers = task_of(model, name), answers.with_default(own_min_score(model))
     answers.check(task)
     if isinstance(output, Path):
         check_output(output, data)
@@ -54,7 +54,8 @@ def predict_rows(
             temporary = held.enter_context(written_whole(path))
             output = held.enter_context(temporary.open("w", encoding="utf-8", newline=""))
         top_k = min(answers.top_k or 0, len(task.kind.classes))
-        writer = PredictionWriter(output, as_json, top_k) if output else None
+        several = task.kind.classes if task.kind.several else ()
+        writer = PredictionWriter(output, as_json, top_k, several) if output else None
         for chunk in progress(chain([first], chunks), "Predicting", "chunk"):
             predictions = predict_table(classifier, chunk, columns, answers)
             if writer:

@@ -16,7 +16,7 @@ from tacl_peft.evaluation.finals import Finals, train_finals
 from tacl_peft.evaluation.verdict import detectable_gain
 from tacl_peft.files import FORMAT
 from tacl_peft.runs.journal import Journal
-from tacl_peft.runs.result import Fold, Result
+from tacl_peft.runs.result import Arm, Calibration, Fold, Result
 from tacl_peft.store.tensors import is_intact
 from tacl_peft.training.ledger import Ledger
 from tacl_peft.views.report import write_report
@@ -63,13 +63,18 @@ class _SearchRun:
         winner = tuple(Stage(tuple(s.tasks), s.steps, s.rows, s.first_row) for s in result.stages)
         if not self._setup.request.searches:
             winner = self._setup.inputs.stages
-        rates = {winner: result.rates["curriculum"], (): result.rates["direct"]}
-        finals = Finals(self._target.whole, *self._parts.equip(0, result.shrunk), self._run, rates)
+        arms: dict[Curriculum, Arm] = {winner: "curriculum", (): "direct"}
+        rates = {own: result.rates[arm] for own, arm in arms.items()}
+        calibrations = {
+            own: result.calibration.get(arm, Calibration()) for own, arm in arms.items()
+        }
+        tools = self._parts.equip(0, result.shrunk)
+        finals = Finals(self._target.whole, *tools, self._run, rates, calibrations)
         finals.keep_node(winner)
         train_finals([finals])
 
     def finish(self, routes: list[Route]) -> Result:
-        rows = len(self._target.test)
+        rows = len(self._target.task.in_scope(self._target.test))
         log.info(sensitivity(rows, detectable_gain(rows, len(self._target.folds))))
         return self._conclude(self._parts.run(routes))
 
@@ -79,7 +84,7 @@ class _SearchRun:
         winner, trials = whole.searched.winner, whole.searched.trials
         tried = [winner, *(trial.stages for trial in trials)]
         reached = {task for own in tried for stage in own if stage.stored for task in stage.tasks}
-        rows = gather(target.test, [outcome.finals for outcome in outcomes])
+        rows = gather(target, [outcome.finals for outcome in outcomes])
         scores, verdict = conclude(target, rows, [own.rivals for own in outcomes], bool(winner))
         result = Result(
             format=FORMAT,
@@ -113,6 +118,9 @@ class _SearchRun:
             cost=self._ledger.cost(config.precision),
             effort=config.effort,
             shrunk=whole.shrunk,
+            max_length=start.max_length,
+            cut=self._setup.cut,
+            calibration=whole.calibrations,
         )
         self._ranks.from_first(lambda: self._run.write_result(result, rows, config))
         return result

@@ -12,12 +12,17 @@ from tacl_peft.errors import InputError, suggest
 def class_weights(setting: str | Mapping[str, float], task: Task, labels: np.ndarray) -> np.ndarray:
     """Weigh each of `labels`. The weights' mean is 1, which leaves the learning rate as it is."""
     if setting == "auto":  # macro-F1 counts each class alike, so the loss should too
-        setting = "balanced" if task.metric == "macro_f1" else "none"
+        setting = "balanced" if task.metric == "macro_f1" and not task.kind.several else "none"
     if setting == "none":
         return np.ones(len(labels))
     if not task.kind.classes:
         raise InputError(
             f"{task.name} is a regression, so it has no class_weights. Leave them out."
+        )
+    if task.kind.several:
+        raise InputError(
+            f"{task.name} has several labels a row, so its thresholds do the work of "
+            "class_weights. Leave them out; for rare labels, try --metric macro_f1."
         )
     if isinstance(setting, str):
         weights = 1 / np.bincount(labels).clip(min=1)

@@ -1,7 +1,9 @@
-"""The kinds of task. Whatever differs between classes and scores is a method here."""
+"""The kinds of task. Whatever differs between classes, scores and tags is a method here."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import TYPE_CHECKING, ClassVar, Literal, Self
 
 import numpy as np
@@ -11,16 +13,23 @@ from tacl_peft.data.spellings import LabelColumn, class_key, number_in
 if TYPE_CHECKING:
     from torch import Tensor
 
-KindName = Literal["classification", "regression"]
+KindName = Literal["classification", "regression", "multilabel"]
+Label = str | float | tuple[str, ...]  # of one row, in the user's words or units
 
+FEWEST_TO_SPLIT = 3  # rows of a class; fewer stay in training
+_MOST_CONSTANT_LABELS = 32
 _LEVELS = 6  # so that similarity from 0 to 5 gets the whole numbers
 
 
 class Kind(ABC):
-    """What a task's labels are. In all shapes, `labels` is [rows] and `logits` [rows, outputs]."""
+    """What a task's labels are.
+
+    `logits` is [rows, outputs]. `labels` is [rows], or [rows, classes] where a row has `several`.
+    """
 
     name: ClassVar[KindName]
     problem_type: ClassVar[str]  # as `transformers` calls it
+    several: ClassVar[bool] = False
     classes: tuple[str, ...] = ()
 
     @property
@@ -40,7 +49,7 @@ class Kind(ABC):
         """Turn cells into labels. Also give the names of any that this kind does not know."""
 
     @abstractmethod
-    def decode(self, labels: np.ndarray) -> list[str] | list[float]:
+    def decode(self, labels: np.ndarray) -> Sequence[Label]:
         """Turn labels back into the user's words or units."""
 
     @abstractmethod
@@ -55,6 +64,14 @@ class Kind(ABC):
     def as_columns(self, labels: np.ndarray) -> np.ndarray:
         """Give what a least-squares probe is to explain, [rows, columns]."""
 
+    def counts(self, labels: np.ndarray) -> np.ndarray:
+        """Count the rows of each of `classes`."""
+        return np.zeros(0, int)
+
+    def only_class(self, labels: np.ndarray) -> np.ndarray:
+        """Number each row's class, or give -1 where it has none or several."""
+        return labels
+
     def targets(self, labels: np.ndarray) -> np.ndarray:
         """Give the labels as a head trains on them."""
         return self.bins(labels)
@@ -64,8 +81,11 @@ class Kind(ABC):
         return 0.0, 1.0
 
     def losses(self, logits: "Tensor", targets: "Tensor", first: "Tensor") -> "Tensor":
-        """Give each row's loss, [..., 1] as `targets` is. Its own outputs begin at `first`."""
-        return -logits.log_softmax(-1).gather(-1, (first + targets).long())
+        """Give each row's loss, [..., 1]. Its own outputs begin at `first`; others are -inf.
+
+        `targets` has a row's one label in its first column, or several under their outputs.
+        """
+        return -logits.log_softmax(-1).gather(-1, (first + targets[..., :1]).long())
 
     @abstractmethod
     def decide(self, logits: np.ndarray) -> np.ndarray:
@@ -75,8 +95,12 @@ class Kind(ABC):
         """Give each class's probability, or None where the answers are not classes."""
         return None
 
+    def claims(self, logits: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Give the probabilities that a model stands by, and whether each came true."""
+        return np.zeros(0), np.zeros(0, bool)
+
     @abstractmethod
-    def constants(self, labels: np.ndarray) -> list[float]:
+    def constants(self, labels: np.ndarray) -> Sequence[float | np.ndarray]:
         """List the answers that could score best, if one were given for all of these rows."""
 
 
@@ -118,6 +142,9 @@ class Classification(Kind):
     def as_columns(self, labels: np.ndarray) -> np.ndarray:
         return (labels[:, None] == np.unique(labels)).astype(float)
 
+    def counts(self, labels: np.ndarray) -> np.ndarray:
+        return np.bincount(labels, minlength=self.outputs)[: self.outputs]
+
     def decide(self, logits: np.ndarray) -> np.ndarray:
         return logits.argmax(1)
 
@@ -126,9 +153,82 @@ class Classification(Kind):
 
         return softmax(logits, axis=1)
 
+    def claims(self, logits: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self.probabilities(logits).max(1), self.decide(logits) == labels
+
     def constants(self, labels: np.ndarray) -> list[float]:
         # F1 scores the second class alone, however rare it is.
         return [int(np.bincount(labels).argmax()), 1]
+
+
+@dataclass(frozen=True)
+class Multilabel(Kind):
+    """Any number of classes for each row, or none. Its labels are 0 or 1 for each class."""
+
+    name = "multilabel"
+    problem_type = "multi_label_classification"
+    several = True
+    classes: tuple[str, ...]
+
+    def output_names(self, label_column: str) -> tuple[str, ...]:
+        return self.classes
+
+    def metrics(self) -> list[str]:
+        return ["micro_f1", "macro_f1", "accuracy"]
+
+    def encode(self, column: LabelColumn) -> tuple[np.ndarray, tuple[str, ...]]:
+        rows, each = column.one_by_one()
+        numbers, unseen = Classification(self.classes).encode(each)
+        labels = np.zeros((len(column.cells), self.outputs + len(unseen)), np.int8)
+        labels[rows, numbers] = 1
+        return labels, unseen
+
+    def decode(self, labels: np.ndarray) -> list[tuple[str, ...]]:
+        return [tuple(compress(self.classes, row)) for row in labels.tolist()]
+
+    def strata(self, labels: np.ndarray) -> np.ndarray:
+        """Group the rows by their rarest label. Those that too few others join go by the next."""
+        strata, counts = np.full(len(labels), labels.shape[1]), labels.sum(0)
+        for label in np.argsort(counts, kind="stable"):
+            rows = (labels[:, label] > 0) & (strata == labels.shape[1])
+            if rows.sum() >= min(FEWEST_TO_SPLIT, counts[label]):
+                strata[rows] = label
+        return strata
+
+    def bins(self, labels: np.ndarray) -> np.ndarray:
+        return self.strata(labels)
+
+    def as_columns(self, labels: np.ndarray) -> np.ndarray:
+        return labels.astype(float)
+
+    def counts(self, labels: np.ndarray) -> np.ndarray:
+        return labels[:, : self.outputs].sum(0)
+
+    def only_class(self, labels: np.ndarray) -> np.ndarray:
+        return np.where(labels.sum(1) == 1, labels.argmax(1), -1)
+
+    def losses(self, logits: "Tensor", targets: "Tensor", first: "Tensor") -> "Tensor":
+        from torch.nn.functional import softplus
+
+        # Binary cross-entropy, in the one form that gives 0 and not NaN for a logit of -inf.
+        return softplus(logits * (1 - 2 * targets)).sum(-1, keepdim=True)
+
+    def decide(self, logits: np.ndarray) -> np.ndarray:
+        return (logits > 0).astype(np.int8)
+
+    def probabilities(self, logits: np.ndarray) -> np.ndarray:
+        from scipy.special import expit
+
+        return expit(logits)
+
+    def claims(self, logits: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self.probabilities(logits).ravel(), labels[:, : self.outputs].ravel() > 0
+
+    def constants(self, labels: np.ndarray) -> list[np.ndarray]:
+        """Give the commonest few labels, or all of them."""
+        ranks = np.argsort(np.argsort(-labels.sum(0), kind="stable"))
+        sizes = [*range(min(len(ranks), _MOST_CONSTANT_LABELS)), len(ranks)]
+        return [(ranks < size).astype(np.int8) for size in sizes]
 
 
 @dataclass(frozen=True)
@@ -175,7 +275,7 @@ class Regression(Kind):
         return labels.mean(), labels.std() or 1.0
 
     def losses(self, logits: "Tensor", targets: "Tensor", first: "Tensor") -> "Tensor":
-        return (logits.gather(-1, first.long()) - targets).square()
+        return (logits.gather(-1, first.long()) - targets[..., :1]).square()
 
     def decide(self, logits: np.ndarray) -> np.ndarray:
         return logits[:, 0].astype(float)

@@ -11,7 +11,7 @@ _IGNORED_BYTES = bytes(code for code in range(128) if not chr(code).isalnum())
 
 
 def row_key(texts: Texts) -> str:
-    return "\t".join(sorted(map(_letters, texts)))
+    return "\t".join(sorted(map(_letters, filter(None, texts))))
 
 
 def _letters(text: str) -> str:

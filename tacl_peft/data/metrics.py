@@ -14,9 +14,25 @@ Metric = Callable[[np.ndarray, np.ndarray], float]  # of labels and predictions
 
 def _counts(labels: np.ndarray, predictions: np.ndarray) -> list[np.ndarray]:
     """Count, for each class, the rows that are right, that have it, and that were given it."""
+    if labels.ndim > 1:
+        predictions = widened(predictions, labels)
+        return [own.sum(0, dtype=float) for own in (labels & predictions, labels, predictions)]
     classes = max(labels.max(), predictions.max(), 1) + 1
     parts = labels[labels == predictions], labels, predictions
     return [np.bincount(part, minlength=classes).astype(float) for part in parts]
+
+
+def widened(predictions: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """With several labels a row, add empty columns for those that training never saw."""
+    if labels.ndim == 1 or not (unseen := labels.shape[1] - predictions.shape[1]):
+        return predictions
+    return np.pad(predictions, [(0, 0), (0, unseen)])
+
+
+def differ(labels: np.ndarray, predictions: np.ndarray) -> np.ndarray:
+    """Say for each row whether it is wrong. With several labels, one wrong is enough."""
+    wrong = labels != widened(predictions, labels)
+    return wrong.any(1) if wrong.ndim > 1 else wrong
 
 
 def _ratio(above: float, below: float) -> float:
@@ -24,7 +40,7 @@ def _ratio(above: float, below: float) -> float:
 
 
 def accuracy(labels: np.ndarray, predictions: np.ndarray) -> float:
-    return float(np.mean(labels == predictions))
+    return float(np.mean(~differ(labels, predictions)))
 
 
 def f1(labels: np.ndarray, predictions: np.ndarray) -> float:
@@ -36,7 +52,12 @@ def f1(labels: np.ndarray, predictions: np.ndarray) -> float:
 def macro_f1(labels: np.ndarray, predictions: np.ndarray) -> float:
     right, true, predicted = _counts(labels, predictions)
     seen = true + predicted > 0
-    return float(np.mean(2 * right[seen] / (true + predicted)[seen]))
+    return float(np.mean(2 * right[seen] / (true + predicted)[seen])) if seen.any() else 0.0
+
+
+def micro_f1(labels: np.ndarray, predictions: np.ndarray) -> float:
+    right, true, predicted = _counts(labels, predictions)
+    return _ratio(2 * right.sum(), true.sum() + predicted.sum())
 
 
 def matthews(labels: np.ndarray, predictions: np.ndarray) -> float:
@@ -53,9 +74,9 @@ def pearson(labels: np.ndarray, predictions: np.ndarray) -> float:
 
 
 METRICS: Mapping[str, Metric] = MappingProxyType(
-    {metric.__name__: metric for metric in (accuracy, f1, macro_f1, matthews, pearson)}
+    {metric.__name__: metric for metric in (accuracy, f1, macro_f1, micro_f1, matthews, pearson)}
 )
 
 
 def is_constant(values: np.ndarray) -> bool:
-    return bool(values.min() == values.max())
+    return bool(np.all(values.min(0) == values.max(0)))

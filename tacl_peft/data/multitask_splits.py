@@ -8,7 +8,7 @@ from tacl_peft.data.leaks import keys_of, without
 from tacl_peft.data.loading import Objects
 from tacl_peft.data.metrics import is_constant
 from tacl_peft.data.spec import Spec
-from tacl_peft.data.splits import hold_out
+from tacl_peft.data.splits import SharedSplit, hold_out
 from tacl_peft.data.target import Splitting, load_target
 from tacl_peft.data.task import Rows, Task
 from tacl_peft.errors import InputError
@@ -27,10 +27,16 @@ class SplitTask:
 
 
 def load_split_tasks(
-    specs: Sequence[Spec], objects: Objects, test_rows: int | None, validation_rows: int, seed: int
+    specs: Sequence[Spec],
+    objects: Objects,
+    test_rows: int | None,
+    validation_rows: int,
+    seed: int,
+    one_split: bool,
 ) -> tuple[list[SplitTask], set[str]]:
     """Read and split each task. Also give the keys of all their rows, for the leak filter."""
-    unfolded = Splitting(1, test_rows, seed)
+    for_test, for_validation = (SharedSplit(), SharedSplit()) if one_split else (hold_out, hold_out)
+    unfolded = Splitting(1, test_rows, seed, hold_out=for_test)
     loaded = [load_target(s, None, objects, unfolded) for s in progress(specs, "Reading", "task")]
     tested = set().union(*(keys_of(target.test) for target, _ in loaded))
     tasks = []
@@ -38,7 +44,7 @@ def load_split_tasks(
         pool = without(target.whole.pool, tested)
         _check(spec.name, pool, pool)
         share = min(_VALIDATION_SHARE, validation_rows / len(pool))
-        train, validation = map(pool.take, hold_out(pool, share, seed))
+        train, validation = map(pool.take, for_validation(pool, share, seed))
         leaks = len(target.whole.pool) - len(pool)
         tasks.append(SplitTask(target.task, train, validation, target.test, leaks, spec.licence))
     validated = set().union(*(keys_of(own.validation) for own in tasks))

@@ -73,12 +73,15 @@ class Parser:
 
     local: Local = None
     default_group: Sequence[str] = DEFAULT_SOURCES
+    half_pairs: bool = True
 
     def parse(self, given: TaskConfig) -> list[Spec]:
         """Give one spec, or one for each member of a group."""
         name, rest, limit = split(given.task)
         located = _locate(rest, groups(self.default_group))
-        specs = [replace(spec, limit=limit, hints=hints_of(given)) for spec in located]
+        # In a public task, an empty half is a flaw.
+        hints = replace(hints_of(given), half_pairs=self.half_pairs and not located[0].public)
+        specs = [replace(spec, limit=limit, hints=hints) for spec in located]
         if specs[0].public:
             copies = find_copies(self.local)
             specs = [

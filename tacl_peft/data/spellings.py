@@ -3,7 +3,7 @@
 import math
 import unicodedata
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tacl_peft.errors import NeedsHintError
 
@@ -14,6 +14,13 @@ class LabelColumn:
     source: str
     cells: Sequence[str]
     place: Callable[[int], str]  # of a cell, in its file
+
+    def one_by_one(self) -> tuple[list[int], "LabelColumn"]:
+        """Part cells that have a label on each line. Give each label's row, and their column."""
+        listed = [cell.splitlines() for cell in self.cells]
+        rows = [row for row, own in enumerate(listed) for _ in own]
+        cells = [label for own in listed for label in own]
+        return rows, replace(self, cells=cells, place=lambda number: self.place(rows[number]))
 
     def fault(self, row: int, message: str) -> NeedsHintError:
         return NeedsHintError(f"{self.source}, {self.place(row)}, column {self.name!r}: {message}")

@@ -1,13 +1,16 @@
 """Drawing and splitting rows, stratified and by seed alone."""
 
 from collections import Counter
+from collections.abc import Callable
 
 import numpy as np
 
+from tacl_peft.data.kinds import FEWEST_TO_SPLIT
 from tacl_peft.data.leaks import row_key
 from tacl_peft.data.task import Rows
 
-FEWEST_TO_SPLIT = 3
+HoldOut = Callable[[Rows, float, int], tuple[np.ndarray, np.ndarray]]
+
 _MOST_ROWS_COMPARED = 5000  # each with each
 
 
@@ -33,6 +36,22 @@ def hold_out(rows: Rows, share: float, seed: int) -> tuple[np.ndarray, np.ndarra
     ]
     is_held = np.isin(groups, held)
     return np.flatnonzero(~is_held), np.flatnonzero(is_held)
+
+
+class SharedSplit:
+    """Holds rows out of several tasks. A text stays on the side where an earlier task put it."""
+
+    def __init__(self) -> None:
+        self._is_held: dict[str, bool] = {}
+
+    def __call__(self, rows: Rows, share: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
+        keys = list(map(row_key, rows.texts))
+        if new := [number for number, key in enumerate(keys) if key not in self._is_held]:
+            kept, held = hold_out(rows.take(new), share, seed)
+            self._is_held |= {keys[new[n]]: False for n in kept}
+            self._is_held |= {keys[new[n]]: True for n in held}
+        is_held = np.array([self._is_held[key] for key in keys])
+        return np.flatnonzero(~is_held), np.flatnonzero(is_held)
 
 
 def fold_numbers(rows: Rows, count: int, seed: int, likeness: float = 1) -> np.ndarray:

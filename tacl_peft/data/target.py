@@ -5,12 +5,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tacl_peft.console import log
+from tacl_peft.data.kinds import FEWEST_TO_SPLIT
 from tacl_peft.data.leaks import keys_of, without
 from tacl_peft.data.loading import Objects, Origin
 from tacl_peft.data.metrics import is_constant
+from tacl_peft.data.out_of_scope import check_occurs, with_other
 from tacl_peft.data.reading.labelled import read_task, read_test
 from tacl_peft.data.spec import Spec
-from tacl_peft.data.splits import FEWEST_TO_SPLIT, draw, fold_numbers, hold_out
+from tacl_peft.data.splits import HoldOut, draw, fold_numbers, hold_out
 from tacl_peft.data.task import Rows, Task
 from tacl_peft.errors import InputError, some_of
 
@@ -26,6 +28,7 @@ class Splitting:
     test_rows: int | None  # the most
     seed: int
     likeness: float = 1  # past which two rows stay in one outer fold
+    hold_out: HoldOut = hold_out
 
 
 @dataclass(frozen=True)
@@ -55,18 +58,19 @@ class Target:
 
 
 def load_target(
-    spec: Spec, test_spec: Spec | None, objects: Objects, how: Splitting
+    spec: Spec, test_spec: Spec | None, objects: Objects, how: Splitting, other: str | None = None
 ) -> tuple[Target, set[str]]:
     """Read and split the target. Also give the keys of all its rows, for the leak filter."""
     origin = Origin(spec, objects)
     task, rows = read_task(spec.name, origin.train(), origin.hints)
-    keys = keys_of(rows)
+    task, keys = with_other(task, other), keys_of(rows)
     validation = origin.validation()
     test = validation and read_test(task, validation, origin.hints)
     if test_spec:
         keys |= keys_of(test) if test else set()
-        other = Origin(test_spec, objects, like=task)
-        test = read_test(task, other.to_score(), other.hints)
+        given = Origin(test_spec, objects, like=task)
+        test = read_test(task, given.to_score(), given.hints)
+    check_occurs(task, rows, test or rows)
     folds = how.folds or (_FOLDS if len(rows) < _FEWEST_ROWS_UNFOLDED else 1)
     if test:
         if (how.folds or 1) > 1:
@@ -78,7 +82,7 @@ def load_target(
     elif folds > 1:
         target = _folded(task, draw(rows, spec.limit, how.seed), folds, how)
     else:
-        pool, test = map(rows.take, hold_out(rows, _TEST_SHARE, how.seed))
+        pool, test = map(rows.take, how.hold_out(rows, _TEST_SHARE, how.seed))
         target = Target(task, _part(pool, test, spec.limit, how.test_rows, how.seed))
     _check(target, spec)
     _warn_of_rare_classes(target)
@@ -111,7 +115,7 @@ def _folded(task: Task, rows: Rows, count: int, how: Splitting) -> Target:
 
 
 def _check(target: Target, spec: Spec) -> None:
-    pools, tested = [part.pool for part in target.parts], len(target.test)
+    pools, tested = [part.pool for part in target.parts], len(target.task.in_scope(target.test))
     fewest = min(map(len, pools))
     if tested < 2 or fewest < 2 or any(is_constant(pool.labels) for pool in pools):
         raise InputError(
@@ -123,20 +127,14 @@ def _check(target: Target, spec: Spec) -> None:
 
 
 def _warn_of_rare_classes(target: Target) -> None:
-    classes, trained, tested = (
-        target.task.kind.classes,
-        target.whole.pool.labels,
-        target.test.labels,
-    )
-    if not classes:
-        return
-    counts = np.bincount(trained, minlength=len(classes))
-    untested = [c for c in np.setdiff1d(trained, tested) if counts[c] < FEWEST_TO_SPLIT]
-    untrained = [c for c in np.setdiff1d(tested, trained) if c < len(classes)]
+    kind = target.task.kind
+    trained, tested = kind.counts(target.whole.pool.labels), kind.counts(target.test.labels)
+    untested = np.flatnonzero((trained > 0) & (trained < FEWEST_TO_SPLIT) & (tested == 0))
+    untrained = np.flatnonzero((trained == 0) & (tested > 0))
     for numbers, fate in (
         (untested, f"have under {FEWEST_TO_SPLIT} rows, so they are trained on and never tested"),
         (untrained, "are tested, but training never saw them"),
     ):
-        if numbers:
-            names = some_of([repr(classes[number]) for number in numbers])
+        if len(numbers):
+            names = some_of([repr(kind.classes[number]) for number in numbers])
             log.warning(f"In {target.task.name}, the labels {names} {fate}.")

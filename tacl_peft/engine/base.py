@@ -15,6 +15,7 @@ from transformers import AutoConfig, AutoModelForSequenceClassification, AutoTok
 
 from tacl_peft.engine.examples import Examples
 from tacl_peft.engine.heads.anatomy import HeadAnatomy, find_head
+from tacl_peft.engine.lengths import as_inputs
 from tacl_peft.engine.prompts import own_prompt, with_prompt
 from tacl_peft.errors import InputError, first_line
 from tacl_peft.store.tensors import checksum
@@ -48,17 +49,26 @@ class Base:
     def max_length(self) -> int:
         return int(self.tokenizer.model_max_length)
 
+    @property
+    def most_length(self) -> int:
+        """The most tokens that the model can read, whatever `max_length` is."""
+        return _positions(self.model, self.max_length)
+
     def encoder_parameters(self) -> dict[str, nn.Parameter]:
         return _encoder_parameters(self.model, self.head)
 
     def tokenize(
-        self, texts: Sequence[Sequence[str]], labels: np.ndarray | None = None
+        self,
+        texts: Sequence[Sequence[str]],
+        labels: np.ndarray | None = None,
+        max_length: int | None = None,
     ) -> Examples:
-        """Tokenize rows, each of one text or two."""
+        """Tokenize rows, each of one text or two. `max_length` can only cut them shorter."""
+        length = min(max_length or self.max_length, self.max_length)
         parts, labels = [], np.zeros(len(texts)) if labels is None else labels
         for start in range(0, len(texts), _TOKENIZE_AT_ONCE):
             rows = slice(start, start + _TOKENIZE_AT_ONCE)
-            coded = self.tokenizer(*map(list, zip(*texts[rows], strict=True)), truncation=True)
+            coded = self.tokenizer(as_inputs(texts[rows]), truncation=True, max_length=length)
             ids = np.fromiter(chain.from_iterable(coded["input_ids"]), np.int32)
             segments = np.zeros(len(ids), np.int8)
             if "token_type_ids" in coded:

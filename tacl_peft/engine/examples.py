@@ -1,7 +1,7 @@
 """Rows as the engine takes them: token ids, with no padding."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
@@ -13,7 +13,7 @@ class Examples:
     ids: np.ndarray  # [tokens]: the rows, end to end
     segments: np.ndarray  # [tokens]: which text of a pair
     lengths: np.ndarray  # [rows]
-    labels: np.ndarray  # [rows]: class numbers, or floats for regression
+    labels: np.ndarray  # [rows]: class numbers or scores; [rows, classes] for several labels
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -36,12 +36,23 @@ class Examples:
         """Give the rows that `paired` was given."""
         seconds = np.add.reduceat(self.segments, self.starts)
         lengths = np.stack([self.lengths - seconds, seconds], axis=1).flatten()
-        return type(self)(self.ids, 0 * self.segments, lengths, self.labels.repeat(2))
+        return type(self)(self.ids, 0 * self.segments, lengths, self.labels.repeat(2, axis=0))
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
-        columns = ([getattr(part, field.name) for part in parts] for field in fields(cls))
-        return cls(*map(np.concatenate, columns))
+        """Put rows end to end. Beside rows with several labels, one label takes a first column."""
+        labels = [part.labels for part in parts]
+        if any(own.ndim > 1 for own in labels):
+            labels = in_columns(labels)
+        columns = zip(*((part.ids, part.segments, part.lengths) for part in parts), strict=True)
+        return cls(*map(np.concatenate, [*columns, labels]))
+
+
+def in_columns(labels: Sequence[np.ndarray], width: int = 1) -> list[np.ndarray]:
+    """Give each array as [rows, columns], padded to the widest, and to `width` at least."""
+    tables = [own[:, None] if own.ndim == 1 else own for own in labels]
+    width = max(width, *(own.shape[1] for own in tables))
+    return [np.pad(own, [(0, 0), (0, width - own.shape[1])]) for own in tables]
 
 
 def positions_in_rows(lengths: np.ndarray) -> np.ndarray:

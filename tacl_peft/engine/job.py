@@ -111,6 +111,10 @@ class Job:
     def outputs(self) -> int:
         return sum(head.outputs for head in self.heads)
 
+    @property
+    def has_several_labels(self) -> bool:
+        return any(head.kind.several for head in self.heads)
+
     def spans(self) -> Iterator[tuple[np.ndarray, range]]:
         """Yield each head's rows, and its outputs."""
         row = output = 0

@@ -15,7 +15,10 @@ from tacl_peft.errors import TaclError
 from tacl_peft.runs.entries import Final
 from tacl_peft.runs.folder import RunFolder
 from tacl_peft.runs.journal import Journal
+from tacl_peft.runs.reliability import Reliability
+from tacl_peft.runs.result import Calibration
 from tacl_peft.store.tensors import is_intact, write_weights
+from tacl_peft.training.calibration import calibrated, folded_in
 from tacl_peft.training.tree import Tree
 from tacl_peft.training.workers import Workers
 
@@ -30,6 +33,7 @@ class Finals:
     journal: Journal
     run: RunFolder
     rates: Mapping[Curriculum, float]  # of the winner, and of direct
+    calibrations: Mapping[Curriculum, Calibration]
     on_weights: Callable[[Curriculum, Weights], None] | None = None  # told of each first seed
 
     @property
@@ -101,12 +105,24 @@ class _Untrained:
         rows = engine.base.tokenize(part.test.texts or part.pool.texts[:1])
         (logits,) = engine.predict([weights], rows)
         _alive(weights if np.isfinite(logits).all() else None, self.curriculum)
-        own = logits[: len(part.test)].astype(float)
+        raw = logits[: len(part.test)].astype(float)
+        calibration = self.finals.calibrations[self.curriculum]
+        own = calibrated(raw, calibration)
         shares = kind.probabilities(own)
-        confidence = [] if shares is None else shares.max(1).round(4).tolist()
-        node = self.finals.tree.node(self.curriculum)
-        final = Final(node, self.seed, kind.decide(own).tolist(), confidence, self.finals.share)
-        return final, None if self.seed else weights
+        final = Final(
+            node=self.finals.tree.node(self.curriculum),
+            seed=self.seed,
+            predictions=kind.decide(own).tolist(),
+            confidence=[] if shares is None else shares.max(1).round(7).tolist(),
+            share=self.finals.share,
+            reliability=[self._reliability(raw), self._reliability(raw / calibration.temperature)],
+        )
+        return final, None if self.seed else folded_in(weights, calibration)
+
+    def _reliability(self, logits: np.ndarray) -> Reliability:
+        test = self.finals.part.test
+        rows = self.finals.workers.tuner.task.in_scope(test)
+        return Reliability.of(*test.kind.claims(logits[rows], test.labels[rows]))
 
 
 def train_finals(parts: Sequence[Finals], only_shipping: bool = False) -> None:

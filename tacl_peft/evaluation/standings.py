@@ -29,8 +29,9 @@ class ScoredRun:
 def score_run(run: RunFolder) -> ScoredRun:
     """Read a finished run, and resample its scores just as its verdict did."""
     result, rows = run.search_result(), run.tested_rows()
-    labels, arms = np.array(rows.labels), np.array([rows.curriculum, rows.direct])
-    clusters = Clusters.of(rows.texts, [fold.rows for fold in result.folds])
+    texts, labels, by_arm = rows.to_score()
+    arms = by_arm["curriculum"], by_arm["direct"]
+    clusters = Clusters.of(texts, [fold.rows for fold in result.folds])
     scores = [resampled_scores(METRICS[result.metric], labels, arm, clusters) for arm in arms]
     return ScoredRun(
         result,

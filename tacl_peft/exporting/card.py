@@ -18,5 +18,5 @@ def model_card(manifest: Manifest, base: str, prompt: str, output: Path) -> str:
         base=Path(base).name if local else base,
         prompt=prompt,
         on_hub=not local,
-        usage=form.usage(output.as_posix(), manifest.task),
+        usage=form.usage(output.as_posix(), manifest),
     )

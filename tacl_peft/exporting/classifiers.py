@@ -9,6 +9,7 @@ import torch
 
 from tacl_peft.console import progress
 from tacl_peft.data.task import Task, Texts
+from tacl_peft.engine.lengths import as_inputs
 from tacl_peft.engine.loop import Engine
 from tacl_peft.errors import TaclError
 from tacl_peft.exporting.run_model import RunModel
@@ -32,8 +33,8 @@ class Classifier:
         found = np.zeros((len(texts), self.task.kind.outputs), np.float32)
         for start in progress(range(0, len(texts), _BATCH), "Predicting", "batch"):
             rows = order[start : start + _BATCH]
-            columns = map(list, zip(*(texts[row] for row in rows), strict=True))
-            inputs = self.tokenizer(*columns, truncation=True, padding=True, return_tensors="pt")
+            batch = as_inputs([texts[row] for row in rows])
+            inputs = self.tokenizer(batch, truncation=True, padding=True, return_tensors="pt")
             found[rows] = self.model(**inputs.to(self.model.device)).logits.cpu().numpy()
         return found
 
@@ -56,7 +57,7 @@ def check_alike(reloaded: Classifier, unmerged: Unmerged) -> float:
     """Give the largest difference of their logits, from raw texts, or fail if it is too large."""
     too_long = "This sentence goes on, and on. " * unmerged.engine.base.max_length
     samples = ["Good.", "Why was the café's bill so HIGH?", too_long, "It rained on 3 of the days."]
-    texts = list(zip(*[samples, samples[::-1]][: len(unmerged.task.text_columns)], strict=True))
+    texts = list(zip(*[samples, samples[::-1]][: 1 + unmerged.task.is_pair], strict=True))
     expected = unmerged.logits(texts)
     difference = float(np.abs(reloaded.logits(texts) - expected).max())
     if not difference <= _TOLERANCE * max(1.0, np.abs(expected).max()):

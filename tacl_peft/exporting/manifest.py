@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from tacl_peft.outputs import FormatName
+from tacl_peft.outputs import FormatName, Threshold
 from tacl_peft.runs.draft import Unfinished
 from tacl_peft.runs.multitask import MultitaskResult
 from tacl_peft.runs.records import StoredTask
@@ -18,3 +18,4 @@ class Manifest:
     task: StoredTask
     max_length: int
     result: Result | MultitaskResult | Unfinished
+    threshold: Threshold | None = None  # under which the model abstains

@@ -72,7 +72,8 @@ class RunModel:
 
     def load_base(self) -> Base:
         """Load the original weights in fp32, whatever precision the run trained in."""
-        base = load_base(self._start.location, self._config.max_length, self._start.prompt)
+        length = self._start.max_length or self._config.most_tokens()
+        base = load_base(self._start.location, length, self._start.prompt)
         if base.fingerprint != self._start.fingerprint:
             raise InputError(
                 f"The weights of {base.name} have changed since {self.run.path} was trained. "

@@ -1,12 +1,13 @@
 """From a model's logits to what it says of each row."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from tacl_peft.console import log
-from tacl_peft.data.reading.table import Table, text_of
+from tacl_peft.data.reading.table import Table
 from tacl_peft.data.task import Task
 from tacl_peft.errors import InputError
 from tacl_peft.exporting.classifiers import Classifier, Unmerged
@@ -19,6 +20,10 @@ class Answers:
 
     top_k: int | None
     min_score: float | None
+
+    def with_default(self, min_score: float | None) -> Self:
+        """Take a model's own threshold, unless the user gave one."""
+        return replace(self, min_score=min_score) if self.min_score is None else self
 
     def check(self, task: Task) -> None:
         if not task.kind.classes and self != Answers(None, None):
@@ -33,23 +38,35 @@ class Answers:
 
     def give(self, task: Task, logits: np.ndarray, row: Mapping[str, object]) -> Prediction:
         if (found := task.kind.probabilities(logits[None])) is None:
-            return Prediction(task.kind.decode(task.kind.decide(logits[None]))[0], None, row)
+            return Prediction(task.kind.decide(logits[None]).item(), None, row)
         (shares,) = found
-        order = np.argsort(-shares, kind="stable")[: self.top_k or 1]
-        top = tuple((task.kind.classes[number], float(shares[number])) for number in order)
-        label, score = top[0]
-        is_sure = score >= (self.min_score or 0)
-        return Prediction(label if is_sure else None, score, row, top if self.top_k else ())
+        order = np.argsort(-shares, kind="stable")
+        ranked = tuple((task.kind.classes[number], float(shares[number])) for number in order)
+        top = ranked[: self.top_k or 0]
+        if task.kind.several:
+            (given,) = self.labels_given(task, logits[None])
+            labels = tuple(task.kind.classes[number] for number in order if given[number])
+            scores = dict(zip(task.kind.classes, shares.tolist(), strict=True))
+            return Prediction(None, None, row, top, labels, scores)
+        label, score = ranked[0]
+        return Prediction(label if score >= (self.min_score or 0) else task.other, score, row, top)
+
+    def labels_given(self, task: Task, logits: np.ndarray) -> np.ndarray:
+        """Decide which of several labels each row gets. A `min_score` stands in place of 0.5."""
+        shares = task.kind.probabilities(logits)
+        if self.min_score is None or shares is None:
+            return task.kind.decide(logits)
+        return (shares >= self.min_score).astype(np.int8)
 
 
 def predict_table(
     classifier: Classifier | Unmerged, table: Table, columns: Sequence[str], answers: Answers
 ) -> list[Prediction]:
     rows = [{name: own[n] for name, own in table.columns.items()} for n in range(len(table))]
-    texts = [tuple(text_of(row.get(name)) for name in columns) for row in rows]
-    if empty := [number for number, row in enumerate(texts) if not all(row)]:
-        log.warning(f"No prediction for {table.place(empty)} of {table.source}: a text is missing.")
+    texts = list(map(classifier.task.texts_of, table.texts(columns)))
+    if empty := [number for number, row in enumerate(texts) if not any(row)]:
+        log.warning(f"No prediction for {table.place(empty)} of {table.source}: there is no text.")
     return [
-        answers.give(classifier.task, logits, row) if all(own) else Prediction(None, None, row)
+        answers.give(classifier.task, logits, row) if any(own) else Prediction(None, None, row)
         for row, own, logits in zip(rows, texts, classifier.logits(texts), strict=True)
     ]

@@ -22,6 +22,12 @@ def task_of(path: Path, name: str | None) -> Task:
     return tasks[choose_task(path, tasks, name)]
 
 
+def own_min_score(path: Path) -> float | None:
+    """Give the threshold that an export keeps, if it has one."""
+    threshold = None if _is_run(path) else _manifest(path).threshold
+    return threshold.min_score if threshold else None
+
+
 def open_classifier(path: Path, task: Task, device: torch.device) -> Classifier | Unmerged:
     """Load the model. Of a run, it is the one that `export` would take."""
     if _is_run(path):

@@ -31,9 +31,10 @@ def check_output(output: Path, data: object) -> None:
 class PredictionWriter:
     """Writes predictions a chunk at a time. In CSV, the first chunk decides the columns."""
 
-    def __init__(self, file: TextIO, as_json: bool, top_k: int) -> None:
+    def __init__(self, file: TextIO, as_json: bool, top_k: int, several: Sequence[str]) -> None:
+        """`several` are the classes, if a row may have several."""
         self._file, self._as_json, self._top_k = file, as_json, top_k
-        self._columns: list[str] = []
+        self._several, self._columns = several, list[str]()
 
     def write(self, predictions: Sequence[Prediction]) -> None:
         records = list(map(self._record, predictions))
@@ -69,6 +70,11 @@ class PredictionWriter:
 
     def _answer(self, prediction: Prediction) -> dict[str, object]:
         answer: dict[str, object] = {"label": prediction.label, "score": prediction.score}
+        if self._several and self._as_json:
+            answer = {"labels": prediction.labels, "scores": prediction.scores}
+        elif self._several:
+            answer = {"labels": "; ".join(prediction.labels or ())}
+            answer |= {f"score:{own}": (prediction.scores or {}).get(own) for own in self._several}
         if self._top_k and self._as_json:
             return answer | {"top": [{"label": a, "score": b} for a, b in prediction.top]}
         for rank, (label, score) in enumerate(prediction.top or [(None, None)] * self._top_k, 1):

@@ -45,7 +45,9 @@ class TaskView:
             return reading.tokenize(texts, labels)
         # As in the paper, a lone text stands for both of a pair.
         alone = [(row[side],) for row in texts for side in (0, -1)]
-        return reading.tokenize(alone, None if labels is None else labels.repeat(2)).paired()
+        return reading.tokenize(
+            alone, None if labels is None else labels.repeat(2, axis=0)
+        ).paired()
 
     def own(self, weights: Weights) -> dict[str, Tensor]:
         """Give the model as one for this task alone."""

@@ -4,7 +4,9 @@ from dataclasses import dataclass, field
 from typing import ClassVar
 
 from tacl_peft.curriculum import Curriculum
-from tacl_peft.runs.result import Shrunk
+from tacl_peft.runs.predictions import Labels
+from tacl_peft.runs.reliability import Reliability
+from tacl_peft.runs.result import Calibration, Shrunk
 
 
 @dataclass(frozen=True)
@@ -38,13 +40,24 @@ class TriedRate(Entry):
 
 
 @dataclass(frozen=True)
+class Calibrated(Entry):
+    """The temperature and thresholds for a node's finals, chosen on the pool."""
+
+    event = "calibration"
+    node: str | None
+    calibration: Calibration
+    share: float | None  # as in `Final`
+
+
+@dataclass(frozen=True)
 class Final(Entry):
     event = "final"
     node: str | None
     seed: int
-    predictions: list[int] | list[float]  # for each test row
+    predictions: Labels  # for each test row
     confidence: list[float]  # empty for regression
     share: float | None = None  # of its steps, if a time limit shrank it
+    reliability: list[Reliability] = field(default_factory=list)  # before and after calibration
 
 
 @dataclass(frozen=True)

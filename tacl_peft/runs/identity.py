@@ -20,6 +20,7 @@ class Start:
     fingerprint: str
     pooling: Literal["first", "mean"]
     prompt: str = ""
+    max_length: int | None = None  # in tokens; a run of the first release has it in its config
 
 
 @dataclass(frozen=True)

@@ -1,23 +1,53 @@
 """`predictions.json`: the test rows, and what the finals said of them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+import numpy as np
+
+from tacl_peft.data.abstaining import Replies
+from tacl_peft.runs.reliability import Reliability
 from tacl_peft.runs.result import Arm
+
+Labels = list[int] | list[float] | list[list[int]]  # of rows: classes, scores, or 0 and 1 by class
 
 
 @dataclass(frozen=True)
 class TestedRows:
     classes: list[str]  # the task's, then any that only the test rows have; none for regression
     texts: list[list[str]]
-    labels: list[int] | list[float]
-    curriculum: list[list[int]] | list[list[float]]  # [seed][row]
-    direct: list[list[int]] | list[list[float]]
+    labels: Labels
+    curriculum: list[Labels]  # for each seed
+    direct: list[Labels]
     confidence: dict[Arm, list[float]]  # the first seed's probability for its answer
+    # The first seed's, before and after the temperature.
+    reliability: dict[Arm, list[Reliability]] = field(default_factory=dict)
+    other: int | None = None  # the class of the rows that are out of scope
+    other_is_class: bool = False  # else no model can give it, but by abstaining
+
+    def scored(self) -> np.ndarray:
+        """Give the numbers of the rows that a model could get right with no threshold."""
+        if self.other is None or self.other_is_class:
+            return np.arange(len(self.labels))
+        return np.flatnonzero(np.array(self.labels) != self.other)
+
+    def to_score(self) -> tuple[list[list[str]], np.ndarray, dict[Arm, np.ndarray]]:
+        """Give those rows' texts, their labels, and each model's predictions for each seed."""
+        rows = self.scored()
+        arms: dict[Arm, list[Labels]] = {"curriculum": self.curriculum, "direct": self.direct}
+        said = {arm: np.array(seeds)[:, rows] for arm, seeds in arms.items()}
+        return [self.texts[row] for row in rows], np.array(self.labels)[rows], said
+
+    def replies(self, arm: Arm) -> Replies:
+        """Give the first seed's answers, where a row has one class."""
+        labels, said, scores = map(
+            np.array, (self.labels, getattr(self, arm)[0], self.confidence[arm])
+        )
+        return Replies(labels, said, scores, self.other)
 
 
 @dataclass(frozen=True)
 class TestedTasks:
     """A multi-task run's: by task, for each of its test rows."""
 
-    labels: dict[str, list[int] | list[float]]
-    predictions: dict[str, list[int] | list[float]]
+    labels: dict[str, Labels]
+    predictions: dict[str, Labels]

@@ -6,7 +6,7 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import PlainValidator, TypeAdapter
 
-from tacl_peft.data.kinds import Classification, Kind, Levels, Regression
+from tacl_peft.data.kinds import Classification, Kind, Levels, Multilabel, Regression
 from tacl_peft.data.task import Task
 from tacl_peft.errors import InputError, first_line
 from tacl_peft.files import FORMAT, check_format, write_text
@@ -44,10 +44,12 @@ def _values(record: Any) -> dict[str, Any]:
 
 def _task(values: dict[str, Any]) -> Task:
     kind: Kind = Levels(tuple(values["levels"])) if values["levels"] else Regression()
-    if values["kind"] == Classification.name:
-        kind = Classification(tuple(values["classes"]))
-    texts = tuple(values["text_columns"])
-    return Task(values["name"], kind, values["metric"], texts, values["label_column"])
+    for of_classes in Classification, Multilabel:
+        if values["kind"] == of_classes.name:
+            kind = of_classes(tuple(values["classes"]))
+    texts, joined = tuple(values["text_columns"]), tuple(values.get("joined", ()))
+    named = values["name"], kind, values["metric"], texts, values["label_column"]
+    return Task(*named, joined, values.get("other"))
 
 
 StoredTask = Annotated[Task, PlainValidator(_task)]  # its kind's fields lie beside its own

@@ -20,6 +20,24 @@ class TrainedStage:
 
 
 @dataclass(frozen=True)
+class Calibration:
+    """What is folded into a final's head: its logits are divided, and then the cuts subtracted."""
+
+    temperature: float = 1.0
+    cuts: tuple[float, ...] = ()  # for each of several labels, the logit from which it is given
+
+
+@dataclass(frozen=True)
+class OutOfScope:
+    """The test rows of the label `other`, and how well the shipped model's score finds them."""
+
+    label: str
+    rows: int
+    is_class: bool  # else training never saw it, and the scores leave these rows out
+    auroc: float | None  # None with no such test row
+
+
+@dataclass(frozen=True)
 class Scores:
     """The scores on the test rows, or on every fold's, as means over the final seeds."""
 
@@ -29,9 +47,12 @@ class Scores:
     rows: int
     seeds: int
     constant: list[Arm]  # those that gave one answer for every row, on some seed
-    # The first release recorded neither of these.
+    # The first release recorded none of these.
     baselines: dict[Rival, float] = field(default_factory=dict)
     intervals: dict[Arm, list[float]] = field(default_factory=dict)  # 95%, low and high
+    # Before and after the temperature, on the first seed.
+    calibration_error: dict[Arm, list[float]] = field(default_factory=dict)
+    out_of_scope: OutOfScope | None = None
 
 
 @dataclass(frozen=True)
@@ -106,6 +127,9 @@ class Result:
     cost: Cost
     effort: str = "thorough"
     shrunk: Shrunk | None = None
+    max_length: int | None = None
+    cut: int | None = None  # rows of the pool that are longer
+    calibration: dict[Arm, Calibration] = field(default_factory=dict)
 
     @property
     def final_share(self) -> float | None:

@@ -53,13 +53,14 @@ class Forecast:
         return seconds + len(tuner.all_splits) * sum(self._stage(job, among) for job in own)
 
     def finals(self, part: Part, arms: int = 2, size: Shrunk | None = None) -> float:
-        """Estimate a part's finals, with the choice of their rates, and the frozen rival."""
+        """Estimate a part's finals, with their rates and calibration, and the frozen rival."""
         settings, rows = self._tuner.settings.shrunk(size), len(part.pool)
         tuning, rates, seeds = settings.final, len(settings.final_rates), settings.final_seeds
         halves = 2 * self._tune(rows // 2, tuning, 2 * arms * rates) + self._read(rows)
         final = self._tune(rows, tuning, arms * seeds) + self._read(len(part.test))
         rival = self._read(rows + len(part.test)) if part.test else 0
-        return arms * ((rates * halves if rates > 1 else 0) + seeds * final) + rival
+        tries = (rates if rates > 1 else 0) + self._tuner.has_own_calibration(part.fold is not None)
+        return arms * (tries * halves + seeds * final) + rival
 
     def _read(self, rows: int) -> float:
         return rows * self._row_tokens * self._speed.read

@@ -1,13 +1,14 @@
 """The bases, one in memory at a time."""
 
 import gc
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Literal
 
-from tacl_peft.console import log
+from tacl_peft.data.task import Rows
 from tacl_peft.engine.base import Base, load_base
 from tacl_peft.engine.job import Pooling
+from tacl_peft.engine.lengths import measure_lengths
 from tacl_peft.engine.loop import Engine
 from tacl_peft.engine.packed.architectures import ARCHITECTURES
 from tacl_peft.engine.pooling import poolings
@@ -21,15 +22,16 @@ class Bases:
         prompt: str | None,  # else each base's own
         pooling: Pooling | Literal["auto", "own"],
         max_length: int,
+        pools: Sequence[Rows],  # if any are given, texts are cut as short as these allow
         make_engine: Callable[[Base], Engine],
     ) -> None:
         self._prompt, self._pooling = prompt, pooling
-        self._max_length, self._make_engine = max_length, make_engine
+        self._max_length, self._pools, self._make_engine = max_length, pools, make_engine
         self._model: str | None = None
         self._engine: Engine | None = None
 
     def engine(self, start: Start) -> Engine:
-        engine = self.load(start.model, start.prompt)
+        engine = self.load(start.model, start)
         if engine.base.fingerprint != start.fingerprint:
             raise InputError(
                 f"{start.model} has other weights than this run began with. Put the old ones back, "
@@ -42,7 +44,7 @@ class Bases:
         """Load a base, and list it with each pooling that may serve."""
         base = self.load(model).base
         return [
-            Start(model, base.name, base.fingerprint, pooling, base.prompt)
+            Start(model, base.name, base.fingerprint, pooling, base.prompt, base.max_length)
             for pooling in self._poolings(base)
         ]
 
@@ -60,17 +62,19 @@ class Bases:
             )
         return [wanted]
 
-    def load(self, model: str, prompt: str | None = None) -> Engine:
-        """Give a base's engine. A run that resumes gives the `prompt` that it began with."""
+    def load(self, model: str, begun: Start | None = None) -> Engine:
+        """Give a base's engine. A run keeps the prompt and the length that it has `begun` with."""
         if self._engine and model == self._model:
             return self._engine
         if self._engine:
             self._engine = None
             gc.collect()
-        length, folder = self._max_length, Path(model).expanduser()
+        length, folder = begun and begun.max_length, Path(model).expanduser()
         location = str(folder.resolve()) if folder.is_dir() else model
-        base = load_base(location, length, self._prompt if prompt is None else prompt)
-        if base.max_length < length:
-            log.info(f"Texts are cut at {base.max_length} tokens, the most that {model} takes.")
+        prompt = begun.prompt if begun else self._prompt
+        base = load_base(location, length or self._max_length, prompt)
+        if self._pools and not length:
+            needed = max(measure_lengths(base.tokenizer, own.texts).needed() for own in self._pools)
+            base.tokenizer.model_max_length = min(needed, base.max_length)
         self._model, self._engine = model, self._make_engine(base)
         return self._engine

@@ -13,8 +13,9 @@ _MOST_CHOICES = 24  # names in a step, unless its rows have more; each costs as 
 
 
 def first_of_each_class(labels: np.ndarray, most: int) -> np.ndarray:
-    """Give the numbers of the rows that are among the first `most` of their class."""
-    return np.sort(np.concatenate([np.flatnonzero(labels == c)[:most] for c in np.unique(labels)]))
+    """Give the numbers of the rows that are among the first `most` of their class, if any."""
+    firsts = [np.flatnonzero(labels == own)[:most] for own in np.unique(labels[labels >= 0])]
+    return np.sort(np.concatenate([np.zeros(0, int), *firsts]))
 
 
 def names_job(

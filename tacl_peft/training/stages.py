@@ -35,6 +35,7 @@ class StageSettings:
     seed: int
     most_repeats: int  # of the target's rows, in one pass of a joint stage
     class_rows: int  # the most, in a stage against names
+    max_length: int | None  # of a source's rows, so that a node serves targets of any length
 
 
 @dataclass(frozen=True)
@@ -141,13 +142,18 @@ class Stages:
         if window.capped:
             numbers = self._capped(window.task)[window.first_row :][: window.rows]
             rows = self._sources.read(window.task, 0, int(numbers[-1]) + 1).take(numbers)
+            rows = replace(rows, labels=rows.kind.only_class(rows.labels))
         else:
             rows = self._sources.read(window.task, window.first_row, window.rows)
-        return self._base.tokenize(rows.texts, rows.labels)
+        return self._base.tokenize(rows.texts, rows.labels, self._settings.max_length)
 
     def _cap(self, task: str) -> np.ndarray:
-        labels = self._sources.read(task, 0, self._size(task)).labels
-        return first_of_each_class(labels, self._settings.class_rows)
+        """Choose a task's rows for a stage against names. One with several has no nearest name."""
+        rows = self._sources.read(task, 0, self._size(task))
+        numbers = first_of_each_class(rows.kind.only_class(rows.labels), self._settings.class_rows)
+        if not len(numbers):
+            raise InputError(f"No row of {task} has just one label, as a stage of {NAMES} needs.")
+        return numbers
 
     def _names(self, task: str) -> Examples:
         texts = label_texts(self._sources.by_name[task].task, None)

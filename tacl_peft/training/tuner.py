@@ -7,7 +7,6 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-import torch
 from scipy.optimize import minimize_scalar
 
 from tacl_peft.data.class_weights import class_weights
@@ -19,7 +18,8 @@ from tacl_peft.engine.examples import Examples
 from tacl_peft.engine.job import Head, Job, Trained, Weights
 from tacl_peft.engine.loop import Engine
 from tacl_peft.errors import InputError
-from tacl_peft.runs.result import Shrunk
+from tacl_peft.runs.result import Calibration, Shrunk
+from tacl_peft.training.calibration import calibrated, fit_calibration, folded_in, row_losses
 from tacl_peft.training.estimates import Validation, resamples
 
 _FAILED = Validation(math.nan, math.nan, math.nan, constant=False)
@@ -48,6 +48,9 @@ class Tuning:
         )
 
 
+_NO_TRAINING = Tuning(rate=0, steps=1, passes=1)
+
+
 @dataclass(frozen=True)
 class TunerSettings:
     probe: Tuning
@@ -55,6 +58,7 @@ class TunerSettings:
     final: Tuning
     final_rates: tuple[float, ...]  # to choose from
     final_seeds: int
+    calibrates: bool
     batch_size: int
     class_weights: str | Mapping[str, float]
     label_texts: tuple[str, ...]  # for each class
@@ -128,9 +132,27 @@ class Tuner:
 
     def fitted(self, start: Weights) -> Trained:
         """Give a node with a head fitted to the pool, and with no training."""
-        job = self._job(start, self.examples, Tuning(rate=0, steps=1, passes=1), self.settings.seed)
+        job = self._job(start, self.examples, _NO_TRAINING, self.settings.seed)
         with self.engine.uncounted():
-            return next(self.engine.train([job], "Fitting a head"))
+            weights = next(self.engine.train([job], "Fitting a head"))
+            if weights is None or not (self.task.kind.several and self.halves):
+                return weights
+            # With no thresholds, it would give few labels.
+            (found,) = self.calibrations([(half, [start]) for half in self.halves], [_NO_TRAINING])
+        return folded_in(weights, found)
+
+    def has_own_calibration(self, is_fold: bool) -> bool:
+        """Say whether finals need one. Thresholds change a score, and a temperature does not."""
+        kind, wanted = self.task.kind, self.settings.calibrates and not is_fold
+        return bool(kind.classes and self.halves) and (kind.several or wanted)
+
+    def calibrations(
+        self, splits: Sequence[tuple[Split, Sequence[Trained]]], tunings: Sequence[Tuning]
+    ) -> list[Calibration]:
+        labels = np.concatenate([self.examples.labels[split.held] for split, _ in splits])
+        return [
+            fit_calibration(self.task, own, labels) for own in self.held_logits(splits, tunings)
+        ]
 
     def features(self, starts: Sequence[Trained], rows: Examples | None = None) -> list[np.ndarray]:
         """Encode the pool, unless other `rows` are given. NaN for a node that diverged."""
@@ -173,11 +195,14 @@ class Tuner:
         if not np.isfinite(logits).all():
             return _FAILED
         kind, metric, weights = self.task.kind, self.task.score, self._weights(labels)
-        predictions, targets = kind.decide(logits), torch.tensor(labels)[:, None]
+        predictions = kind.decide(logits)
+        if kind.several:  # as a final, it has thresholds
+            predictions = kind.decide(
+                calibrated(logits, fit_calibration(self.task, logits, labels))
+            )
 
         def losses_at(scale: float) -> np.ndarray:
-            found = kind.losses(torch.tensor(scale * logits), targets, torch.zeros_like(targets))
-            return weights * found[:, 0].numpy()
+            return weights * row_losses(kind, scale * logits, labels)
 
         losses = tempered = losses_at(1)
         if kind.classes:

@@ -11,6 +11,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
+from tacl_peft.runs.reliability import Reliability
+
 _BLUE, _GREY = "#1f5fa8", "#8a929c"
 _MOST_POINTS, _LONGEST_NAME = 2000, 32
 
@@ -77,11 +79,23 @@ def interval_chart(
     return _inline(svg)
 
 
-def coverage_chart(accuracies: np.ndarray) -> Markup:
-    """Plot accuracy against coverage. `accuracies[n]` is that on the n + 1 surest rows."""
-    counts = np.unique(np.linspace(1, len(accuracies), _MOST_POINTS).astype(int))
+def reliability_chart(before: Reliability, after: Reliability) -> Markup:
+    with _chart("the model's probability", "how often it is right") as (axes, svg):
+        axes.plot([0, 1], [0, 1], color="black", linestyle=":", linewidth=1)
+        for own, colour, name in (before, _GREY, "without"), (after, _BLUE, "with"):
+            claims, expected, true = np.array([own.claims, own.expected, own.true])
+            x, y = (sums[claims > 0] / claims[claims > 0] for sums in (expected, true))
+            axes.plot(x, y, color=colour, linewidth=1, label=f"{name} the temperature")
+            axes.scatter(x, y, 8 + 120 * np.sqrt(claims[claims > 0] / claims.sum()), colour)
+        axes.legend(frameon=False)
+    return _inline(svg)
+
+
+def coverage_chart(answered: np.ndarray, accuracies: np.ndarray) -> Markup:
+    shown = np.unique(np.linspace(0, len(answered), _MOST_POINTS, endpoint=False).astype(int))
     with _chart("share of rows answered", "accuracy") as (axes, svg):
-        axes.plot(counts / len(accuracies), accuracies[counts - 1], color=_BLUE)
+        if len(answered):
+            axes.plot(answered[shown], accuracies[shown], color=_BLUE)
         axes.set_xlim(0, 1.03)
         for axis in axes.xaxis, axes.yaxis:
             axis.set_major_formatter(PercentFormatter(1))

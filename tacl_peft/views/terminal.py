@@ -104,10 +104,11 @@ def inspection_table(found: Inspection) -> str:
 
 
 def export_sentence(done: Export) -> str:
-    return (
+    text = (
         f"Wrote the {done.pick or done.task} model to {done.path} ({done.format}). "
         f"Reloaded, its logits are within {done.difference:.1e} of the run's."
     )
+    return f"{text}\n{wording.threshold_sentence(done.threshold)}" if done.threshold else text
 
 
 def evaluation_tables(found: Evaluation) -> str:
@@ -116,9 +117,16 @@ def evaluation_tables(found: Evaluation) -> str:
         f"{found.task}: {found.metric} {points(found.score)} on {found.rows:,} rows "
         f"(best constant {points(found.majority)})"
     )
+    if found.threshold:
+        score += f"\n{wording.threshold_sentence(found.threshold)}"
+    if found.auroc is not None:
+        score += f"\nIts score finds those with an AUROC of {found.auroc:.3f}."
     if not classes:
         return score
     scores = [[c.label, *map(points, (c.precision, c.recall, c.f1)), str(c.rows)] for c in classes]
+    header = ["Class", "Precision", "Recall", "F1", "Rows"]
+    if not confusion:
+        return f"{score}\n\n{aligned([header, *scores])}"
     if len(classes) <= _MOST_MATRIX_CLASSES:
         title = "Confusion matrix, with a row for each true label:"
         rows = [["", *(str(number) for number in range(1, len(classes) + 1))]]
@@ -131,7 +139,6 @@ def evaluation_tables(found: Evaluation) -> str:
             ["True", "Predicted", "Rows"],
             *([m.label, m.predicted, str(m.rows)] for m in worst),
         ]
-    header = ["Class", "Precision", "Recall", "F1", "Rows"]
     return f"{score}\n\n{aligned([header, *scores])}\n\n{title}\n{aligned(rows)}"
 
 

@@ -6,10 +6,15 @@ from statistics import fmean
 from tacl_peft.console import duration
 from tacl_peft.curriculum import brief, spell
 from tacl_peft.errors import some_of
+from tacl_peft.outputs import Threshold
 from tacl_peft.runs.entries import EndedEpoch, Trial
 from tacl_peft.runs.multitask import MultitaskResult
-from tacl_peft.runs.result import Cost, Result
+from tacl_peft.runs.result import Arm, Cost, OutOfScope, Result
 
+OPTIMISTIC = (
+    "No test row was out of scope, so these shares are optimistic: live traffic has such rows. "
+    "Give some with --test, and name their label with --other."
+)
 _RIVAL_FEATURES = {"tfidf": "TF-IDF", "frozen": "the frozen base"}
 _RIVAL_NAMES = {"tfidf": "TF-IDF", "frozen": "frozen base"}
 _REWARDS = {
@@ -62,6 +67,8 @@ def cautions(result: Result) -> list[str]:
         notes.append("No model beats giving the same answer for every row.")
     if result.curriculum and test.rows < _FEWEST_ROWS:
         notes.append(f"With only {test.rows} test rows, the interval itself cannot be trusted.")
+    if test.out_of_scope:
+        notes.append(_out_of_scope(test.out_of_scope))
     sizes = result.shrunk, *(fold.shrunk for fold in result.folds)
     if shares := [size.share for size in sizes if size]:
         how = (
@@ -76,6 +83,44 @@ def cautions(result: Result) -> list[str]:
             "Folds of a training file can overstate live traffic: give some with --test."
         )
     return notes
+
+
+def _out_of_scope(found: OutOfScope) -> str:
+    if found.auroc is None:
+        return f"The test rows cannot show how well the model finds {found.label!r}."
+    text = (
+        f"The shipped model's score finds the {found.rows:,} rows of {found.label!r} with an "
+        f"AUROC of {found.auroc:.3f}."
+    )
+    if found.is_class:
+        return text
+    return f"{text} The scores leave those out: they are right once export --min-accuracy abstains."
+
+
+def calibration_sentence(result: Result, arm: Arm) -> str:
+    before, after = result.test.calibration_error[arm]
+    own, text = result.calibration[arm], f"Its calibration error on the test rows is {after:.3f}."
+    if own.temperature != 1:
+        text += (
+            f" It was {before:.3f}, before the pool chose a temperature of {own.temperature:.2f}."
+        )
+    if own.cuts:
+        text += (
+            " That is over every label of every row, and before the thresholds were folded in. "
+            "They shift its scores so that 0.5 is the cut, so those are no longer probabilities."
+        )
+    return text
+
+
+def threshold_sentence(found: Threshold) -> str:
+    text = (
+        f"From a score of {found.min_score:g} up, it answers {found.answered:.1%} of "
+        f"{found.rows:,} rows"
+    )
+    if found.accuracy is not None:
+        text += f", and {found.accuracy:.1%} of those are right"
+    outside = f" Of all the rows, {found.out_of_scope:,} are out of scope."
+    return f"{text}.{outside if found.out_of_scope else ''}"
 
 
 def how_tested(result: Result) -> str:
@@ -134,6 +179,10 @@ def facts(result: Result) -> dict[str, str]:
         found["Never reached"] = some_of(result.unreached, _MOST_NAMES)
     if len(result.unreached) > _MOST_NAMES:
         found["Never reached"] += " (see result.json)"
+    if errors := result.test.calibration_error.get(result.verdict.ship):
+        found["Calibration error"] = f"{errors[1]:.3f}; without the temperature, {errors[0]:.3f}"
+    if result.cut and result.max_length:
+        found["Texts cut"] = f"{result.cut:,} of the pool, at {result.max_length} tokens"
     found["Leaks removed"] = f"{result.leaks_removed} source rows"
     return found | _cost(result.cost)
 

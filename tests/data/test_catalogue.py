@@ -91,7 +91,7 @@ HUB = {
     "dstc_retail_bank": dstc("test-banking", "FindATM", "DisputeCharge"),
     "go_emotions": (
         *("google-research-datasets/go_emotions", shards("simplified"), "text", "labels"),
-        {(2, 3): None, (20,): "optimism", (27,): "neutral"},
+        {(2, 3): ("anger", "annoyance"), (20,): ("optimism",), (27,): ("neutral",)},
     ),
     "sib": sib("eng_Latn"),
     "sib_german": sib("deu_Latn"),

@@ -4,6 +4,7 @@ import torch
 import transformers
 from sklearn.linear_model import LogisticRegression, Ridge
 
+from tacl_peft.data.kinds import Multilabel
 from tacl_peft.engine.heads import forward, initial
 from tacl_peft.engine.heads.anatomy import HeadAnatomy, find_head
 from tacl_peft.engine.job import Head, HeadFit
@@ -15,7 +16,9 @@ ANATOMY = HeadAnatomy("classifier", 8, "dense", activation="tanh")
 
 def fitted_logits(anatomy, pooled, labels, outputs, shares=None):
     shares = np.ones(len(labels)) if shares is None else shares
-    sample = initial.Sample(pooled, labels, shares, [Head(tiny.kind(outputs), len(labels))])
+    sample = initial.Sample(
+        pooled, labels[:, None], shares, [Head(tiny.kind(outputs), len(labels))]
+    )
     (weights,) = initial.fitted_heads(anatomy, HeadFit(), [sample])
     stacked = {name: tensor[None] for name, tensor in weights.items()}
     return weights, forward.logits(anatomy, stacked, pooled[None])[0]
@@ -42,12 +45,23 @@ def test_a_classifier_starts_from_logistic_regression(pooled, class_weights):
     )
 
 
+def test_several_labels_start_from_a_logistic_regression_each(pooled):
+    labels = (pooled[:, :3] > 5).double().numpy()
+    sample = initial.Sample(pooled, labels, np.ones(200), [Head(Multilabel(tuple("abc")), 200)])
+    (head,) = initial.fitted_heads(ANATOMY, HeadFit(), [sample])
+    for weight, own in zip(head["head.weight"], labels.T, strict=True):
+        expected = LogisticRegression(C=0.1, tol=1e-8).fit(standard(pooled), own)
+        np.testing.assert_allclose(weight, expected.coef_[0], atol=2e-3)
+
+
 @pytest.mark.parametrize(("meaning", "share"), [(1, 0.1), (0, 0), (-1, 0)])
 def test_a_head_shrinks_toward_as_much_of_its_names_as_the_rows_bear_out(pooled, meaning, share):
     """Names that point to their class count in full; ones that are alike or point away, not."""
     labels, names = pooled[:30, :3].argmax(1), 3 + meaning * 5 * torch.eye(3, 8)
     heads = [Head(tiny.kind(3), 30)]
-    sample = initial.Sample(pooled[:30], labels.numpy(), np.ones(30), heads, False, names, 0.1)
+    sample = initial.Sample(
+        pooled[:30], labels[:, None].numpy(), np.ones(30), heads, False, names, 0.1
+    )
     (head,) = initial.fitted_heads(ANATOMY, HeadFit(), [sample])
 
     # At the optimum the loss's gradient balances the penalty's, which gives the prior away.
@@ -62,7 +76,8 @@ def test_heads_that_are_fitted_together_are_those_fitted_alone(pooled):
     def sample(vectors, outputs):
         rows = len(vectors)
         heads = [Head(tiny.kind(outputs), rows)]
-        return initial.Sample(vectors, np.arange(rows) % max(2, outputs), np.ones(rows), heads)
+        labels = np.arange(rows)[:, None] % max(2, outputs)
+        return initial.Sample(vectors, labels, np.ones(rows), heads)
 
     good = [sample(pooled, 3), sample(pooled[:40], 3), sample(pooled, 7), sample(pooled, 1)]
     bad, *found = initial.fitted_heads(ANATOMY, HeadFit(), [sample(pooled * torch.nan, 3), *good])

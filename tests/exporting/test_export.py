@@ -1,7 +1,6 @@
 """Exports, read back by the stock libraries alone."""
 
 import json
-import re
 import shutil
 import subprocess
 import sys
@@ -16,17 +15,11 @@ import tacl_peft
 from tacl_peft.engine import adapters
 from tacl_peft.store.tensors import read_weights
 from tests import tiny
+from tests.cards import run_card
 
 pytestmark = pytest.mark.slow
 
 LABELS = {"billing", "bug", "question"}
-
-
-def run_card(folder):
-    """What the card's snippet defines."""
-    (code,) = re.findall(r"```python\n(.*?)```", (folder / "README.md").read_text(), re.DOTALL)
-    exec(code, names := {})
-    return names
 
 
 def assert_gives_the_runs_predictions(classify, folder, arm):

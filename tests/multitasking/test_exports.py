@@ -16,7 +16,7 @@ from tacl_peft.exporting.run_model import RunModel
 from tacl_peft.multitasking.variants import VARIANTS
 from tacl_peft.store.tensors import read_weights
 from tests import tiny
-from tests.exporting.test_export import run_card
+from tests.cards import run_card
 
 pytestmark = pytest.mark.slow
 

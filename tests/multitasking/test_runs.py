@@ -170,3 +170,13 @@ def test_bad_input_is_refused_before_a_model_loads(multitask, tmp_path, changes,
     with pytest.raises(InputError, match=message):
         multitask(model=tmp_path / "absent", **changes)
     assert not (tmp_path / "run").exists()
+
+
+def test_tasks_that_share_their_texts_share_one_split(multitask, tmp_path):
+    topics = pd.read_csv(tiny.write_task(tmp_path / "topics.csv", 120, ("x", "y", "z")))
+    urgency = topics.assign(label=["low"] * 60 + ["high"] * 60).sample(frac=1, random_state=0)
+    tasks, short = {"topics": topics, "urgency": urgency}, {"multitask.epochs": 1}
+    result = multitask(tasks=tasks, settings=short)
+    assert result.leaks_removed == 0 and result.details["urgency"].test_rows == 30
+    apart = multitask("apart", tasks=tasks, settings=short | {"multitask.one_split": False})
+    assert apart.leaks_removed > 30

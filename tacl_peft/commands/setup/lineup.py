@@ -80,8 +80,9 @@ def for_train(config: Config) -> Lineup:
 def for_multitask(config: Config) -> Lineup:
     if config.target or config.test:
         raise InputError("multitask has no target or test. List all the tasks under `tasks`.")
-    if config.describe is not None:
-        raise InputError("describe is for the target of search and train. Leave it out.")
+    for key in "describe", "other":
+        if getattr(config, key) is not None:
+            raise InputError(f"{key} is for the target of search and train. Leave it out.")
     if composed := [own.task for own in config.tasks if _is_composed(own.task)]:
         raise InputError(
             f"{composed[0]!r} is a stage, and no task. Put it in --curriculum, or list its tasks."
@@ -125,7 +126,7 @@ def _with_curriculum(config: Config, target: Spec | None, listed: Sequence[Spec]
 
 
 def _parser(config: Config) -> Parser:
-    return Parser(config.local, config.default_group)
+    return Parser(config.local, config.default_group, config.half_pairs)
 
 
 def _listed(parser: Parser, written: Sequence[TaskConfig]) -> list[Spec]:

@@ -11,7 +11,7 @@ from tacl_peft.data.kinds import Levels
 from tacl_peft.data.multitask_splits import SplitTask, load_split_tasks
 from tacl_peft.data.sources import Sources
 from tacl_peft.data.splits import draw
-from tacl_peft.data.task import Rows
+from tacl_peft.data.task import Rows, Task
 from tacl_peft.data.unlabelled import less_test_text, read_unlabelled
 from tacl_peft.errors import InputError
 from tacl_peft.multitasking.variants import VARIANTS
@@ -32,14 +32,15 @@ class MultitaskInputs(Inputs):
 def read_multitask_inputs(request: Request, sources: Sources) -> MultitaskInputs:
     config, lineup, objects = request.config, request.lineup, request.objects
     caps = config.test_rows, config.multitask.validation_rows
-    splits, keys = load_split_tasks(lineup.tasks, objects, *caps, config.seed)
+    how = config.seed, config.multitask.one_split
+    splits, keys = load_split_tasks(lineup.tasks, objects, *caps, *how)
     tasks, weights, named = [], [], {}
     for own in splits:
         task, labels, setting = own.task, own.train.labels, config.class_weights
-        if not task.kind.classes:
+        if task.kind.several or not task.kind.classes:
             setting = "none"  # class weights are for the other tasks
             if VARIANTS[config.multitask.variant].shared_head:
-                task = replace(task, kind=Levels.spanning(labels))
+                task = _in_one_softmax(task, labels, config.multitask.variant)
         tasks.append(task)
         weights.append(class_weights(setting, task, labels))
         for part in "train", "validation", "test":
@@ -52,6 +53,15 @@ def read_multitask_inputs(request: Request, sources: Sources) -> MultitaskInputs
     named["the unlabelled text"] = text
     common = tasks, [own.train for own in splits], named, sources, lineup.stages
     return MultitaskInputs(*common, splits, np.concatenate(weights), text)
+
+
+def _in_one_softmax(task: Task, labels: np.ndarray, variant: str) -> Task:
+    if task.kind.several:
+        raise InputError(
+            f"The variant {variant} gives each row one class, and {task.name} has several labels "
+            "a row. Try --variant heads."
+        )
+    return replace(task, kind=Levels.spanning(labels))
 
 
 def _text_for_mlm(request: Request, splits: list[SplitTask]) -> Rows:

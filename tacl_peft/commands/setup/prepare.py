@@ -13,14 +13,16 @@ from tacl_peft.commands.setup.lineup import Lineup
 from tacl_peft.commands.setup.request import Request
 from tacl_peft.console import log, status
 from tacl_peft.data.sources import Sources
-from tacl_peft.data.task import Rows
+from tacl_peft.data.task import Rows, Task
 from tacl_peft.engine import hardware
+from tacl_peft.engine.base import Base
 from tacl_peft.engine.language import check_language
+from tacl_peft.engine.lengths import measure_lengths
 from tacl_peft.engine.loop import Engine
 from tacl_peft.errors import InputError
 from tacl_peft.files import check_writable
 from tacl_peft.runs.entries import Entry
-from tacl_peft.runs.identity import Identity
+from tacl_peft.runs.identity import Identity, Start
 from tacl_peft.runs.journal import Journal, read_entries
 from tacl_peft.training.bases import Bases
 from tacl_peft.training.ledger import Ledger
@@ -31,6 +33,8 @@ from tacl_peft.training.tree import Tally, Tree
 
 Read = TypeVar("Read", bound=Inputs)
 
+_CUTS_TO_WARN_OF = 0.05  # of a pool
+
 
 @dataclass(frozen=True)
 class Setup(Generic[Read]):
@@ -39,6 +43,7 @@ class Setup(Generic[Read]):
     identity: Identity
     bases: Bases
     ranks: Ranks
+    cut: int  # rows of the pools that are longer than the first start reads
     tally: Tally = field(default_factory=Tally)
 
     def engine(self, number: int = 0) -> Engine:
@@ -79,7 +84,7 @@ def prepared(
     request = replace(request, config=config)
     with closing(Sources()) as sources:
         inputs = read(request, sources)
-        bases = wiring.bases_of(config, device, request.lineup.has_mlm)
+        bases = wiring.bases_of(config, device, request.lineup.has_mlm, inputs.pools)
         contest = wiring.contest_of(config, device, bases, request.started)
         if first_model:
             ranks.from_first(lambda: first_model(inputs, contest))
@@ -90,14 +95,30 @@ def prepared(
         if any(rows != identity.rows for rows in ranks.share(inputs.digests)):
             raise InputError("The processes read different rows. Give each the same files.")
         start = identity.starts[0]
-        for pool in inputs.pools:
-            check_language(bases.engine(start).base.tokenizer, pool.texts, start.model)
+        cut = sum(
+            _check_texts(bases.engine(start).base, start, *own)
+            for own in zip(inputs.tasks, inputs.pools, strict=True)
+        )
         prompt = f" with the prompt {start.prompt!r}" if start.prompt else ""
         log.info(
             f"Model {start.model}{prompt}, pooling {start.pooling}, mode {config.mode}, "
             f"{bases.engine(start).backend.name} back end."
         )
-        yield Setup(request, inputs, identity, bases, ranks)
+        yield Setup(request, inputs, identity, bases, ranks, cut)
+
+
+def _check_texts(base: Base, start: Start, task: Task, pool: Rows) -> int:
+    """Say how the base suits a pool's texts, and count those that it cuts."""
+    check_language(base.tokenizer, pool.texts, start.model)
+    cut = measure_lengths(base.tokenizer, pool.texts).over(base.max_length)
+    message = f"{cut:,} of {len(pool):,} texts of {task.name} are cut at {base.max_length} tokens"
+    if cut <= _CUTS_TO_WARN_OF * len(pool):
+        log.info(f"{message}.")
+    elif base.max_length < base.most_length:
+        log.warning(f"{message}. To read more, more slowly: --set max_length={base.most_length}")
+    else:
+        log.warning(f"{message}, the most that {start.model} takes.")
+    return cut
 
 
 def _check_names(lineup: Lineup, inputs: Inputs) -> None:

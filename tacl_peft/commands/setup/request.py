@@ -66,7 +66,7 @@ def make_request(
     config = load()
     lineup = LINEUPS[command](config)
     if config.effort == "auto":
-        config = load({"effort": _effort_of(command, config.device, kept)})
+        config = load({"effort": effort_of(command, config.device, kept)})
     make_strategy, probes = None, {}
     if command != "multitask":
         make_strategy = _maker(own["strategy"]) if "strategy" in own else choose_strategy(config)
@@ -75,7 +75,7 @@ def make_request(
     return Request(*asked, make_strategy, probes, run, earlier, force, started)
 
 
-def _effort_of(command: str, device: str, kept: Mapping[str, Any] | None) -> str:
+def effort_of(command: str, device: str, kept: Mapping[str, Any] | None) -> str:
     """Resolve `effort: auto`. A run keeps the effort that it began with."""
     if kept is not None or command == "multitask":
         return str((kept or {}).get("effort", "thorough"))

@@ -64,7 +64,7 @@ class TargetInputs(Inputs):
 def read_target_inputs(request: Request, sources: Sources) -> TargetInputs:
     config, lineup, objects = request.config, request.lineup, request.objects
     splitting = Splitting(config.folds, config.test_rows, config.seed, config.fold_likeness)
-    target, keys = load_target(lineup.tasks[0], lineup.test, objects, splitting)
+    target, keys = load_target(lineup.tasks[0], lineup.test, objects, splitting, config.other)
     task, pool = target.task, target.whole.pool
     log.info(_describe(target))
     class_weights(config.class_weights, task, pool.labels)  # or refuses the setting
@@ -130,6 +130,8 @@ def _describe(target: Target) -> str:
     if target.folds:
         tested = f"{len(target.test):,} of them tested in {len(target.folds)} outer folds"
     kind = f"{len(task.kind.classes)} classes" if task.kind.classes else task.kind.name
+    if task.kind.several:
+        kind += ", several a row"
     return (
         f"Target {task.name}: {len(target.whole.pool):,} pool rows, {tested}; text "
         f"{', '.join(task.text_columns)}; label {task.label_column}; {kind}; metric {task.metric}."

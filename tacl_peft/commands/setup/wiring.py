@@ -2,12 +2,14 @@
 
 import math
 import time
+from collections.abc import Sequence
 
 import torch
 
 from tacl_peft.config import Config
 from tacl_peft.console import log
 from tacl_peft.data.samplers import Sampling
+from tacl_peft.data.task import Rows
 from tacl_peft.engine import hardware
 from tacl_peft.engine.base import Base
 from tacl_peft.engine.loop import Engine
@@ -23,7 +25,7 @@ _CONTEST_SHARE = 0.2  # of a time limit
 _LARGE_BASE = 50_000_000  # parameters, less the embeddings; BERT-base has 86 million
 
 
-def bases_of(config: Config, device: torch.device, has_mlm: bool) -> Bases:
+def bases_of(config: Config, device: torch.device, has_mlm: bool, pools: Sequence[Rows]) -> Bases:
     def make_engine(base: Base) -> Engine:
         if (
             device.type == "cpu"
@@ -41,7 +43,8 @@ def bases_of(config: Config, device: torch.device, has_mlm: bool) -> Bases:
 
     pooling = "own" if config.as_published and config.pooling == "auto" else config.pooling
     prompt = None if config.prompt == "auto" else config.prompt
-    return Bases(prompt, pooling, config.max_length, make_engine)
+    measured = pools if config.max_length == "auto" else ()
+    return Bases(prompt, pooling, config.most_tokens(), measured, make_engine)
 
 
 def contest_of(config: Config, device: torch.device, bases: Bases, started: float) -> Contest:
@@ -62,9 +65,14 @@ def store_of(config: Config) -> Store:
 
 
 def stage_settings(config: Config) -> StageSettings:
-    steps, most_repeats = config.stage.steps, config.final.passes
     return StageSettings(
-        config.batch_size, steps, config.rate, config.seed, most_repeats, config.stage.class_rows
+        batch_size=config.batch_size,
+        steps=config.stage.steps,
+        rate=config.rate,
+        seed=config.seed,
+        most_repeats=config.final.passes,
+        class_rows=config.stage.class_rows,
+        max_length=config.stage.max_length,
     )
 
 
@@ -75,6 +83,7 @@ def tuner_settings(config: Config, has_folds: bool, label_texts: tuple[str, ...]
         final=Tuning(config.rate, config.final.steps, config.final.passes),
         final_rates=config.final_rates(),
         final_seeds=1 if has_folds else config.final.seeds,  # outer folds take their place
+        calibrates=config.final.calibrate,
         batch_size=config.batch_size,
         class_weights=config.class_weights,
         label_texts=label_texts,

@@ -31,9 +31,8 @@ def conform(table: Table, public: PublicTask, given: Hints) -> Table:
         found = columns.find(table, [public.label_column])
         label = found[0] if found else columns.label_column(table, Hints(given.text))
         table = _renamed(table, {label: public.label_column})
-        table = (
-            _numbered(_of_one_label(table, public.label_column), public) if public.labels else table
-        )
+        if public.labels and not (public.several and given.kind in (None, "multilabel")):
+            table = _numbered(_of_one_label(table, public.label_column), public)
     if not given.text:
         texts = _text_columns(table, public, given.label or public.label_column)
         table = _renamed(table, dict(zip(texts, public.text_columns, strict=True)))

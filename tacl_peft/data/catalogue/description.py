@@ -37,9 +37,12 @@ class PublicTask:
     spellings: tuple[str, ...] = ()  # what the Hub's copy calls `labels`, where that differs
     dropped: tuple[str, ...] = ()  # rows with these labels are left out
     prefix_column: str | None = None  # goes before each text
+    several: bool = False  # labels a row
 
     @property
     def kind(self) -> KindName:
+        if self.several:
+            return "multilabel"
         return "classification" if self.labels else "regression"
 
     @property

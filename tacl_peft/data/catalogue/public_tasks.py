@@ -188,7 +188,9 @@ _OTHERS = {
         ("text",),
         tuple(labels.GO_EMOTIONS.split()),
         label_column="labels",
+        metric="micro_f1",
         licence="Apache 2.0",
+        several=True,
     ),
     "paws": PublicTask(
         _parquet(

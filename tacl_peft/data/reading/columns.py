@@ -1,7 +1,9 @@
 """Which columns hold the texts and the label."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+import numpy as np
 
 from tacl_peft.data.kinds import KindName
 from tacl_peft.data.reading.table import Table, text_of
@@ -20,6 +22,9 @@ _LABEL_NAMES = (
     "similarity",
     "is_duplicate",
 )
+_LIST_NAMES = ("tags", "categories", "topics", "intents", "classes")
+_MARKS = dict.fromkeys(("1", "1.0", "true", "yes", "y", "x"), True)
+_MARKS |= dict.fromkeys(("0", "0.0", "false", "no", "n", ""), False)
 _TEXT_NAMES = ("text", "sentence")
 _ID_NAMES = ("id", "idx", "index", "no", "number")
 _PAIR_NAMES = (
@@ -32,7 +37,7 @@ _PAIR_NAMES = (
     ("premise", "hypothesis"),
     ("#1 string", "#2 string"),
 )
-_SAMPLE = 1000
+_SAMPLE, _MOSTLY = 1000, 0.9
 
 
 @dataclass(frozen=True)
@@ -48,6 +53,8 @@ class Hints:
     lines: bool = False  # each line of the file is a text
     classes: tuple[str, ...] = ()
     expected: tuple[str, ...] = ()  # the columns that a model was trained on
+    # Whether a pair with an empty half is read. It comes from a setting, and not from the task.
+    half_pairs: bool = field(default=True, compare=False)
 
 
 def find(table: Table, names: Sequence[str]) -> tuple[str, ...] | None:
@@ -67,21 +74,51 @@ def label_column(table: Table, hints: Hints) -> str:
     if hints.label:
         return require(table, hints.label)
     others = [name for name in table.columns if name not in hints.text]
+    lists = [n for n in others if n.casefold() in ("labels", *_LIST_NAMES) or _has_lists(table, n)]
     for candidates in (
+        lists if hints.kind == "multilabel" else [],
         [name for name in others if name.casefold() == "label"],
         [name for name in others if name in table.classes],
         [name for name in others if name.casefold() in _LABEL_NAMES],
         [name for name in others if _repeats(table, name)],
         _beside_text(table),
+        lists,
     ):
         if len(candidates) == 1:
             return candidates[0]
         if candidates:
             break
+    advice = "Name it with --label."
+    if len(marked_columns(table, hints.text)) > 1:
+        advice += " If each column of 0 and 1 is a label, give --kind multilabel."
     raise NeedsHintError(
         f"Cannot tell which column of {table.source} is the label: found "
-        f"{', '.join(map(repr, candidates or table.columns))}. Name it with --label."
+        f"{', '.join(map(repr, candidates or table.columns))}. {advice}"
     )
+
+
+def mark_in(cell: object) -> bool | None:
+    """Say whether a cell is ticked, as by 1, `true` or `x`. None if it holds something else."""
+    return _MARKS.get(text_of(cell).casefold())
+
+
+def marked_columns(table: Table, texts: Sequence[str]) -> list[str]:
+    """List the columns of ticks. A stray cell does not hide one, so that it can be named."""
+    samples = {name: _sample(table, name) for name in table.columns if name not in texts}
+    return [
+        name
+        for name, cells in samples.items()
+        if sum(mark_in(cell) is not None for cell in cells) > _MOSTLY * len(cells)
+    ]
+
+
+def named_as_labels(table: Table, others_than: Sequence[str]) -> bool:
+    names = ("label", "labels", *_LIST_NAMES)
+    return any(name.casefold() in names and name not in others_than for name in table.columns)
+
+
+def _has_lists(table: Table, name: str) -> bool:
+    return any(isinstance(cell, list | np.ndarray) for cell in table.columns[name][:_SAMPLE])
 
 
 def text_columns(table: Table, named: Sequence[str], label: str | None) -> tuple[str, ...]:
@@ -101,8 +138,17 @@ def text_columns(table: Table, named: Sequence[str], label: str | None) -> tuple
         return tuple(prose)
     raise NeedsHintError(
         f"Cannot tell which columns of {table.source} are the text: found "
-        f"{', '.join(map(repr, prose or table.columns))}. Name one, or two for a pair, with --text."
+        f"{', '.join(map(repr, prose or table.columns))}. Name one or more with --text."
     )
+
+
+def some_of_own(table: Table, names: Sequence[str]) -> tuple[str, ...] | None:
+    """Give a model's columns, if the table has some, and no other that could stand for the rest."""
+    found = [(find(table, [name]) or (name,))[0] for name in names]
+    others = (name for name in table.columns if name not in found)
+    if table.columns.keys().isdisjoint(found) or any(_is_prose(table, own, 3) for own in others):
+        return None
+    return tuple(found)
 
 
 def _beside_text(table: Table) -> list[str]:

@@ -45,6 +45,7 @@ def infer_kind(column: LabelColumn) -> Kind:
         raise NeedsHintError(
             f"The column {column.name!r} of {column.source} holds {found}. Are they classes or "
             "scores? Say so with --kind classification or --kind regression."
+            + (" If commas part several labels, give --kind multilabel." if commas else "")
         )
     return Classification(classes_in(column))
 
@@ -63,8 +64,8 @@ def _refuse_several(column: LabelColumn) -> None:
         if shares_part or (len(joined) > 1 and joined <= alone):
             raise column.fault(
                 column.cells.index(cell),
-                f"{cell!r} holds several labels. Give each row one label. "
-                "If it is the name of one class, say so with --kind classification.",
+                f"{cell!r} may hold several labels. If so, give --kind multilabel, with , ; or | "
+                "between them. If it is the name of one class, give --kind classification.",
             )
 
 

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any, TypeVar
 
+import numpy as np
+
 from tacl_peft.errors import InputError, some_of
 
 T = TypeVar("T")
@@ -25,6 +27,11 @@ class Table:
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values()), self.lines or ()))
+
+    def texts(self, names: Sequence[str]) -> list[tuple[str, ...]]:
+        """Give each row's cells in these columns. One that the table lacks is empty."""
+        own = (self.columns.get(name) or [None] * len(self) for name in names)
+        return list(zip(*(map(text_of, cells) for cells in own), strict=True))
 
     def place(self, rows: Sequence[int]) -> str:
         """Say where rows stand in their file, as "lines 7, 8"."""
@@ -70,7 +77,8 @@ def too_long(source: str, place: str) -> InputError:
 
 def from_dataset(source: str, dataset: Any) -> Table:
     """Make a table of a `datasets.Dataset`."""
-    features = dataset.features.items()
+    # A column of lists has its names one level down.
+    features = [(name, getattr(own, "feature", own)) for name, own in dataset.features.items()]
     classes = {name: kind.names for name, kind in features if hasattr(kind, "names")}
     return check_cells(Table(source, dataset.to_dict(), classes=classes))
 
@@ -83,7 +91,8 @@ def from_frame(source: str, frame: Any) -> Table:
 
 def text_of(cell: object) -> str:
     """Give a cell as text, the same whichever kind of file held it. A missing one is empty."""
-    text = "" if cell is None or cell != cell else str(cell).strip()
+    is_missing = cell is None or (not isinstance(cell, np.ndarray) and cell != cell)
+    text = "" if is_missing else str(cell).strip()
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
     if text.isascii():

@@ -8,16 +8,21 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from tacl_peft.data.kinds import Classification, Levels, Regression
+from tacl_peft.data.kinds import Classification, Levels, Multilabel, Regression
 from tacl_peft.engine.base import Base
 from tacl_peft.engine.hardware import upload
 from tacl_peft.engine.heads.anatomy import HeadAnatomy
 from tacl_peft.engine.heads.forward import activations
-from tacl_peft.engine.heads.solvers import Problem, logistic, ridge, solve
+from tacl_peft.engine.heads.solvers import Problem, logistic, one_against_rest, ridge, solve
 from tacl_peft.engine.job import Head, HeadFit, Job
 
 _RANDOM_SPREAD = 0.02  # BERT's
-_SOLVERS = {Classification: logistic, Levels: logistic, Regression: ridge}
+_SOLVERS = {
+    Classification: logistic,
+    Levels: logistic,
+    Multilabel: one_against_rest,
+    Regression: ridge,
+}
 
 
 def random_head(base: Base, job: Job) -> dict[str, Tensor]:
@@ -44,7 +49,7 @@ class Sample:
     """The rows that one job's heads are fitted to."""
 
     pooled: Tensor  # [rows, width]
-    targets: np.ndarray
+    targets: np.ndarray  # [rows, columns], as `Kind.losses` takes them
     shares: np.ndarray  # of the loss
     heads: Sequence[Head]
     shared: bool = False
@@ -88,13 +93,20 @@ def _problems(anatomy: HeadAnatomy, sample: Sample, scaling: dict[str, Tensor]) 
     x, heads = x.double().reshape(len(sample.targets), -1), sample.heads
     sizes, outputs = [head.rows for head in heads], np.array([head.outputs for head in heads])
     numbers = np.repeat(np.arange(len(heads)), sizes)
-    columns = [sample.targets, sample.shares, numbers, (outputs.cumsum() - outputs)[numbers]]
+    starts = outputs.cumsum() - outputs
+    columns = [sample.targets, sample.shares, numbers, starts[numbers]]
     y, shares, tasks, firsts = upload(columns, torch.float64, x.device)
     if sample.shared:
         x = torch.cat([x, tasks[:, None]], dim=1)
-        return [Problem(logistic, x, y + firsts, shares, int(outputs.sum()))]
+        return [Problem(logistic, x, y[:, 0] + firsts, shares, int(outputs.sum()))]
+    prior, problems = None, []
     if sample.names is not None:
-        prior = sample.name_weight * _directions(anatomy, sample.names, scaling)
-        return [Problem(logistic, x, y, shares, len(prior), prior)]
-    parts = zip(heads, x.split(sizes), y.split(sizes), shares.split(sizes), strict=True)
-    return [Problem(_SOLVERS[type(h.kind)], a, b, c, h.outputs) for h, a, b, c in parts]
+        # A softmax weighs one name against another, where a label of several has only its own.
+        weight = sample.name_weight * (2 if heads[0].kind.several else 1)
+        prior = weight * _directions(anatomy, sample.names, scaling)
+    parts = zip(heads, starts, x.split(sizes), y.split(sizes), shares.split(sizes), strict=True)
+    for head, start, own_x, own_y, own_shares in parts:
+        own_y = own_y[:, start : start + head.outputs] if head.kind.several else own_y[:, 0]
+        solver = _SOLVERS[type(head.kind)]
+        problems.append(Problem(solver, own_x, own_y, own_shares, head.outputs, prior))
+    return problems

@@ -24,7 +24,7 @@ _STEPS_TO_A_CHECK, _MOST_CHECKS = 20, 100  # a check waits for the device
 class Problem:
     solver: Callable[[Sequence["Problem"], HeadFit], list[Linear]]
     x: Tensor  # [rows, width]
-    y: Tensor  # [rows]
+    y: Tensor  # [rows], or [rows, outputs] for several labels
     shares: Tensor  # [rows]
     outputs: int
     prior: Tensor | None = None  # [outputs, width]; the weights shrink toward 0 to 1 times this
@@ -53,7 +53,24 @@ def ridge(problems: Sequence[Problem], fit: HeadFit) -> list[Linear]:
 
 
 def logistic(problems: Sequence[Problem], fit: HeadFit) -> list[Linear]:
-    """Fit logistic regressions by Newton's steps, under Böhning's (1992) bound on the curvature.
+    y = pad_sequence([problem.y for problem in problems], batch_first=True)
+    truth = (y[:, None] == torch.arange(problems[0].outputs, device=y.device)[:, None]).double()
+    return _newton(problems, fit, truth, lambda logits: logits.softmax(1), curvature=1 / 2)
+
+
+def one_against_rest(problems: Sequence[Problem], fit: HeadFit) -> list[Linear]:
+    truth = pad_sequence([problem.y for problem in problems], batch_first=True).mT
+    return _newton(problems, fit, truth, torch.sigmoid, curvature=1 / 4)
+
+
+def _newton(
+    problems: Sequence[Problem],
+    fit: HeadFit,
+    truth: Tensor,  # [problems, classes, rows]
+    probabilities: Callable[[Tensor], Tensor],
+    curvature: float,
+) -> list[Linear]:
+    """Fit logistic regressions by Newton's steps, under Böhning's (1992) bound on the `curvature`.
 
     The bound is one fixed matrix, so a step is two products, and needs no search along a line.
     Each step also takes the share of the prior that costs least with its weights.
@@ -64,13 +81,11 @@ def logistic(problems: Sequence[Problem], fit: HeadFit) -> list[Linear]:
     ]
     x = pad_sequence(centred, batch_first=True)  # [problems, rows, width + 1]
     shares = pad_sequence([problem.shares for problem in problems], batch_first=True)
-    y = pad_sequence([problem.y for problem in problems], batch_first=True)
-    truth = (y[:, None] == torch.arange(problems[0].outputs, device=x.device)[:, None]).double()
 
     weighted = x * shares[..., None]
     penalties = x.new_full(x.shape[2:], fit.logistic_penalty)
     penalties[-1:].fill_(2 * fit.bias_penalty)
-    bound = weighted.mT @ x / 2 + penalties.diag()
+    bound = weighted.mT @ x * curvature + penalties.diag()
     inverse = torch.cholesky_inverse(torch.linalg.cholesky_ex(bound)[0])
     pull = weighted @ inverse
 
@@ -83,7 +98,7 @@ def logistic(problems: Sequence[Problem], fit: HeadFit) -> list[Linear]:
     def step(weights: Tensor) -> Tensor:
         logits = weights @ x.mT  # [problems, classes, rows]
         trust = ((weights * gauge).sum((1, 2), keepdim=True) - doubt).clamp(0, 1)
-        aim = (truth - logits.softmax(1)).add_(logits, alpha=0.5)
+        aim = (truth - probabilities(logits)).add_(logits, alpha=curvature)
         return (trust * lean).baddbmm_(aim, pull)
 
     found = _fixed_point(step, torch.zeros_like(priors))

@@ -11,7 +11,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from tacl_peft.engine import task_vectors
 from tacl_peft.engine.backend import Encoders
-from tacl_peft.engine.examples import Examples
+from tacl_peft.engine.examples import Examples, in_columns
 from tacl_peft.engine.hardware import upload
 from tacl_peft.engine.heads.anatomy import HeadAnatomy
 from tacl_peft.engine.heads.forward import head_of, logits
@@ -23,16 +23,20 @@ _FROZEN = ("head.centre", "head.scale")
 
 
 class Targets:
-    """A job's labels as it trains on them."""
+    """A job's labels as it trains on them, and as `Kind.losses` takes them."""
 
     def __init__(self, job: Job) -> None:
-        self.values = job.examples.labels.astype(float)
-        self.first, self.count = np.zeros((2, len(self.values)))  # of the outputs of a row's head
+        (labels,) = in_columns([job.examples.labels.astype(float)])
+        self.values = np.zeros((len(labels), job.outputs if job.has_several_labels else 1))
+        self.first, self.count = np.zeros((2, len(labels)))  # of the outputs of a row's head
         self._means, self._spreads = torch.zeros(job.outputs), torch.ones(job.outputs)
         for head, (rows, outputs) in zip(job.heads, job.spans(), strict=True):
             self.first[rows], self.count[rows] = outputs.start, len(outputs)
-            self._means[outputs], self._spreads[outputs] = head.kind.unit(self.values[rows])
-            self.values[rows] = head.kind.targets(self.values[rows])
+            if head.kind.several:
+                self.values[rows, outputs.start : outputs.stop] = labels[rows, : len(outputs)]
+            else:
+                self._means[outputs], self._spreads[outputs] = head.kind.unit(labels[rows, 0])
+                self.values[rows, 0] = head.kind.targets(labels[rows, 0])
 
     def in_own_units(self, weights: dict[str, Tensor]) -> dict[str, Tensor]:
         count = len(self._means)
@@ -72,6 +76,8 @@ class Supervised:
             for name in sorted(heads[0])  # an optimizer's saved state goes by their order
         }
         self._outputs = torch.arange(max(job.outputs for job in jobs), device=device)
+        width = len(self._outputs) if any(job.has_several_labels for job in jobs) else 1
+        self._values = in_columns([own.values for own in self._targets], width)
         self._vectors = {
             name: tensor.to(device, copy=True).requires_grad_()
             for name, tensor in task_vectors.vectors_of(jobs[0].start).items()
@@ -81,14 +87,17 @@ class Supervised:
         self.shared_parameters = in_heads if jobs[0].shared_head else []  # among the tasks
 
     def losses(self, encoders: Encoders, rows: Mapping[int, np.ndarray], step: int) -> Tensor:
-        facts = np.zeros((5, len(rows), max(map(len, rows.values()))))
+        facts, values = np.zeros((4, len(rows), max(map(len, rows.values())))), []
         for line, (member, own) in enumerate(rows.items()):
             job, known = self._jobs[member], self._targets[member]
             filled = np.resize(own, facts.shape[2])
-            columns = known.values, known.first, known.count, job.tasks, self._row_kinds[member]
+            columns = known.first, known.count, job.tasks, self._row_kinds[member]
             facts[:, line] = [column[filled] for column in columns]
+            values.append(self._values[member][filled])
         members, targets, first, count, tasks, kinds = upload(
-            [np.array(list(rows)), *facts[..., None]], torch.float32, self._outputs.device
+            [np.array(list(rows)), np.array(values), *facts[..., None]],
+            torch.float32,
+            self._outputs.device,
         )
         batches = {member: self._jobs[member].model_inputs(own) for member, own in rows.items()}
         vectors = {
@@ -102,7 +111,7 @@ class Supervised:
         else:
             of_others = (self._outputs < first) | (self._outputs >= first + count)
             among = out.masked_fill(of_others, -torch.inf)
-        losses = torch.zeros_like(targets)
+        losses = torch.zeros_like(first)
         for number, kind in enumerate(self._kinds.values()):
             is_own = kinds == number
             losses = torch.where(is_own, kind.losses(among, targets * is_own, first), losses)

@@ -10,8 +10,10 @@ from tacl_peft.engine import adapters
 from tacl_peft.engine.base import SAFELY, Base
 from tacl_peft.engine.pooling import own_pooling
 from tacl_peft.errors import InputError
-from tacl_peft.exporting.formats.merged import Merged, example
+from tacl_peft.exporting.formats.merged import Merged
+from tacl_peft.exporting.manifest import Manifest
 from tacl_peft.exporting.run_model import RunModel, attach_head, label_options
+from tacl_peft.exporting.snippet import classifying
 
 
 class Adapter(Merged):
@@ -56,7 +58,8 @@ class Adapter(Merged):
             str(folder), **options, **SAFELY
         )
 
-    def usage(self, folder: str, task: Task) -> str:
+    def usage(self, folder: str, manifest: Manifest) -> str:
+        task = manifest.task
         return f"""\
 from peft import AutoPeftModelForSequenceClassification
 from transformers import pipeline
@@ -71,4 +74,4 @@ model = AutoPeftModelForSequenceClassification.from_pretrained(
     ignore_mismatched_sizes=True,
 )
 classify = pipeline("text-classification", model=model.merge_and_unload(), tokenizer=path)
-print(classify({example(task)}, truncation=True))"""
+{classifying(task, manifest.threshold)}"""

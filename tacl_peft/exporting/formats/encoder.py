@@ -3,12 +3,12 @@
 from pathlib import Path
 
 from tacl_peft.console import log
-from tacl_peft.data.task import Task
 from tacl_peft.engine.base import Base
 from tacl_peft.engine.heads.forward import head_of
 from tacl_peft.engine.pooling import set_stock_pooling
 from tacl_peft.exporting.classifiers import Classifier, Unmerged
 from tacl_peft.exporting.formats.merged import Merged
+from tacl_peft.exporting.manifest import Manifest
 from tacl_peft.exporting.run_model import RunModel, attach_head
 
 
@@ -37,7 +37,7 @@ class Encoder(Merged):
         unmerged.weights = encoder | head_of(unmerged.weights)
         return reloaded, unmerged
 
-    def usage(self, folder: str, task: Task) -> str:
+    def usage(self, folder: str, manifest: Manifest) -> str:
         return f"""\
 from transformers import AutoModel, AutoTokenizer
 

@@ -9,7 +9,9 @@ from transformers import AutoModelForSequenceClassification, AutoTokenizer
 from tacl_peft.data.task import Task
 from tacl_peft.engine.base import SAFELY, Base
 from tacl_peft.exporting.classifiers import Classifier, Unmerged
+from tacl_peft.exporting.manifest import Manifest
 from tacl_peft.exporting.run_model import RunModel
+from tacl_peft.exporting.snippet import classifying
 
 
 class Merged:
@@ -35,16 +37,10 @@ class Merged:
         """Give the export reloaded, and the run's own model, which have to answer alike."""
         return self.load(folder, model.task), Unmerged(model, torch.device("cpu"))
 
-    def usage(self, folder: str, task: Task) -> str:
+    def usage(self, folder: str, manifest: Manifest) -> str:
         """Give the code for the card."""
         return f"""\
 from transformers import pipeline
 
 classify = pipeline("text-classification", {folder!r})
-print(classify({example(task)}, truncation=True))"""
-
-
-def example(task: Task) -> str:
-    if len(task.text_columns) == 2:
-        return '{"text": "The first text.", "text_pair": "The second text."}'
-    return '"Your text."'
+{classifying(manifest.task, manifest.threshold)}"""

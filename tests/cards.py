@@ -1,0 +1,14 @@
+"""Running the code on a model card, as its reader would."""
+
+import re
+
+
+def run_card(folder, **texts):
+    """What the card's snippet defines. `texts` replace its examples, as in `_1="ba"`."""
+    (code,) = re.findall(r"```python\n(.*?)```", (folder / "README.md").read_text(), re.DOTALL)
+    for name, text in texts.items():
+        example = f"Your text{name.replace('_', ' ')}".strip() + "."
+        assert example in code
+        code = code.replace(example, text)
+    exec(code, names := {})
+    return names
