@@ -26,16 +26,28 @@ from tacl_peft.exporting.run_model import RunModel
 from tacl_peft.runs.folder import RunFolder
 
 TAGGED, CHATBOTS = ("nlupp_banking", "go_emotions"), ("sofmattress", "powerplay11")
-TARGETS = *TAGGED, *CHATBOTS, "complaints"
+TARGETS = *TAGGED, *CHATBOTS, "banking77", "cr", "complaints"
+PUBLIC = "clinc", "banking77", "trec", "dstc_insurance"
 OTHER = "NO_NODES_DETECTED"
 SETTINGS = {"effort": "quick", "test_rows": 1000, "final.seeds": 1}
+METHODS = {"ours": TARGETS, "public": CHATBOTS, "setfit": TAGGED}
 ACCURACIES, DRAWS = (0.7, 0.8, 0.9), 20
 
 
 def inputs(data, target):
     (train,) = data.glob(f"{target}/train-*")
     live = [*data.glob(f"{target}/validation-*"), *data.glob(f"{target}/out_of_scope-*")]
-    return {"target": f"{target}={train}@400", "test": pd.concat(map(pd.read_parquet, live))}
+    test = pd.concat(map(pd.read_parquet, live)) if target in CHATBOTS else live[0]
+    return {"target": f"{target}={train}@400", "test": test}
+
+
+def with_public_texts(given, data):
+    """Add texts of public tasks to the pool, as examples of what is out of scope."""
+    _, pool, _ = rivals.rows_of(**given)
+    own = pd.DataFrame({"text": [t for (t,) in pool.texts], "label": pool.kind.decode(pool.labels)})
+    public = (pd.read_parquet(next(data.glob(f"{name}/train-*"))) for name in PUBLIC)
+    texts = pd.concat(rows.iloc[:, 0].sample(100, random_state=0) for rows in public)
+    return given | {"target": pd.concat([own, pd.DataFrame({"text": texts, "label": OTHER})])}
 
 
 def ours(given, target, model, folder):
@@ -44,8 +56,9 @@ def ours(given, target, model, folder):
     result = tacl_peft.train(**given, **places, other=other, model=model, settings=SETTINGS)
     task, pool, test = rivals.rows_of(**given)
     tested = RunFolder(folder).tested_rows()
-    _, labels, said = tested.to_score()
-    cell = {"result": asdict(result), **cells.scored(task, labels, said["direct"])}
+    rows = np.flatnonzero(np.array(tested.labels) != tested.other) if other else slice(None)
+    scored = cells.scored(task, np.array(tested.labels)[rows], np.array(tested.direct)[:, rows])
+    cell = {"result": asdict(result), **scored}
     if other:
         replies = tested.replies("direct")
         cell["frozen auroc"] = frozen_aurocs(folder, pool, test, replies.out_of_scope)
@@ -103,15 +116,17 @@ def setfit(given, model, folder):
 @click.argument("data", type=Path)
 @click.option("-m", "--model", default=cells.MINILM, show_default=True)
 @click.option("--targets", default=",".join(TARGETS), show_default=True)
-@click.option("--methods", default="ours,setfit", show_default=True)
+@click.option("--methods", default=",".join(METHODS), show_default=True)
 def main(folder, data, model, targets, methods):
     for method, target in product(methods.split(","), targets.split(",")):
         own = folder / f"{Path(model).name}-{target}-{method}"
         path = cells.RESULTS / f"tickets/{own.name}.json"
-        if path.exists() or (method == "setfit" and target not in TAGGED):
+        if path.exists() or target not in METHODS[method]:
             continue
         given = inputs(data, target)
-        cell = ours(given, target, model, own) if method == "ours" else setfit(given, model, own)
+        if method == "public":
+            given = with_public_texts(given, data)
+        cell = setfit(given, model, own) if method == "setfit" else ours(given, target, model, own)
         cells.save(path, {"model": model, "target": target, "method": method, **cell})
 
 
