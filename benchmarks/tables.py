@@ -13,6 +13,7 @@ from statistics import fmean
 
 import cells
 import numpy as np
+import ticket_tables
 from figures import Figure, gain_of, label, markdown, points, score_of, verdicts_gain
 from plots import plot
 from scipy.stats import sem, spearmanr
@@ -253,6 +254,26 @@ def limits():
             }
 
 
+def efforts():
+    """`quick` against `thorough`, on MiniLM."""
+    pairs = {
+        f"`{target}`": [own["minilm"], own["thorough"]]
+        for target, own in cells.by_target_and_method("minutes").items()
+        if "thorough" in own
+    }
+    scores = {name: list(map(score_of, pair)) for name, pair in pairs.items()}
+    scores["Mean"] = list(map(Figure.mean, zip(*scores.values(), strict=True)))
+    for name, (brisk, thorough) in scores.items():
+        path = pairs[name][1]["result"]["curriculum"] or ["direct"] if name in pairs else []
+        yield {
+            "Target": name,
+            "`quick`": points(brisk.value),
+            "`thorough`": points(thorough.value),
+            "Its path": " > ".join(map(brief, path)),
+            "`quick` less `thorough`": f"{brisk - thorough:+}",
+        }
+
+
 def whole_search():
     for cell in cells.load("whole-search"):
         for name in "ours", "stock":
@@ -268,7 +289,7 @@ def whole_search():
 
 
 TABLES = searches, fixed_curricula, rivals, costs, ideas, multitask, paper, rankings, whole_search
-TABLES += names, quick, first_models, limits
+TABLES += names, quick, first_models, limits, efforts, *ticket_tables.TABLES
 
 
 def with_tables(page):

@@ -61,7 +61,8 @@ def ours(given, target, model, folder):
     cell = {"result": asdict(result), **scored}
     if other:
         replies = tested.replies("direct")
-        cell["frozen auroc"] = frozen_aurocs(folder, pool, test, replies.out_of_scope)
+        if not tested.other_is_class:
+            cell["frozen auroc"] = frozen_aurocs(folder, pool, test, replies.out_of_scope)
         cell["min accuracy"] = {wanted: tried_on_halves(replies, wanted) for wanted in ACCURACIES}
     return cell
 

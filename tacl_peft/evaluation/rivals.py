@@ -74,15 +74,15 @@ def _answers(tuner: Tuner, make: Callable[[Task, float], Any], pool: Any, test: 
         model = make(task, strength).fit(pool[train], labels[train])
         return logit(model.predict_proba(rows)) if task.kind.several else model.predict(rows)
 
-    def decided(found: np.ndarray, cuts: tuple[float, ...]) -> np.ndarray:
+    def decided(found: np.ndarray, cuts: list[float]) -> np.ndarray:
         return task.kind.decide(found - np.array(cuts or 0)) if task.kind.several else found
 
-    def held_out(strength: float) -> tuple[float, tuple[float, ...]]:
+    def held_out(strength: float) -> tuple[float, list[float]]:
         if not halves:
-            return 0, ()
+            return 0, []
         found = np.concatenate([said(strength, half.train, pool[half.held]) for half in halves])
         truth = np.concatenate([labels[half.held] for half in halves])
-        cuts = choose_cuts(task, found, truth) if task.kind.several else ()
+        cuts = choose_cuts(task, found, truth) if task.kind.several else []
         return task.score(truth, decided(found, cuts)), cuts
 
     # Its warnings of many classes or slow convergence are nothing that a user could act on.

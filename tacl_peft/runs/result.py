@@ -24,7 +24,7 @@ class Calibration:
     """What is folded into a final's head: its logits are divided, and then the cuts subtracted."""
 
     temperature: float = 1.0
-    cuts: tuple[float, ...] = ()  # for each of several labels, the logit from which it is given
+    cuts: list[float] = field(default_factory=list)  # the logit that each of several labels needs
 
 
 @dataclass(frozen=True)

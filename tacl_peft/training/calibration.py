@@ -37,14 +37,14 @@ def fit_calibration(task: Task, logits: np.ndarray, labels: np.ndarray) -> Calib
     return Calibration(temperature, choose_cuts(task, logits / temperature, labels))
 
 
-def choose_cuts(task: Task, logits: np.ndarray, labels: np.ndarray) -> tuple[float, ...]:
+def choose_cuts(task: Task, logits: np.ndarray, labels: np.ndarray) -> list[float]:
     """Choose each label's threshold, from one line: a label has too few rows to choose its own."""
     commonness = np.log(labels.sum(0) + 1.0)
     lines = (
         cut + slope * (commonness - commonness.mean()) for slope, cut in product(_SLOPES, _CUTS)
     )
     best = max(lines, key=lambda cuts: task.score(labels, task.kind.decide(logits - cuts)))
-    return tuple(best.round(3).tolist())
+    return list(best.round(3).tolist())
 
 
 def calibrated(logits: np.ndarray, calibration: Calibration) -> np.ndarray:

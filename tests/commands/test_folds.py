@@ -74,7 +74,7 @@ def test_on_a_gpu_the_folds_train_together_and_end_as_one_by_one(run, tmp_path, 
     monkeypatch.setattr(Engine, "_train", watched)
     found = run(folds=3, probe=probe)
     assert replace(found, cost=None) == replace(expected, cost=None)
-    del cohorts["Fitting a head"]
+    del cohorts["Fitting a head"], cohorts["Probes"]  # for the draft, and for the temperatures
     firsts = {own.curriculum[0] for own in (found, *found.folds) if own.curriculum}
     if sign == 1:
         assert len(firsts) > 1 and cohorts == {"Stages": [3, 3 * len(firsts)], "Finals": [8]}

@@ -62,7 +62,7 @@ def test_a_helpful_source_is_found_and_judged_better(run, tmp_path):
 
 
 def test_with_no_curriculum_the_finals_run_once(run, inputs, tmp_path):
-    result = run(curriculum=[], settings={"final.steps": 9})
+    result = run(curriculum=[], settings={"final.steps": 9, "final.calibrate": False})
     assert (result.verdict.outcome, result.verdict.ship, result.stages) == ("direct", "direct", [])
     assert result.test.curriculum == result.test.direct
     test = {

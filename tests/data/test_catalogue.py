@@ -175,7 +175,7 @@ def read(name, local=None, **hints):
 
 
 def answers(task, rows):
-    return [task.kind.classes[label] if task.kind.classes else label for label in rows.labels]
+    return task.kind.decode(rows.labels)
 
 
 @pytest.fixture(autouse=True)

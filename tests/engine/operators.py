@@ -31,7 +31,7 @@ def cohort_of(engine, jobs):
     samples = [
         initial.Sample(
             torch.randn(len(job.examples), anatomy.width),
-            job.examples.labels,
+            job.examples.labels[:, None],
             np.ones(len(job.examples)),
             job.heads,
         )

@@ -52,7 +52,7 @@ def padded_logits(model, batch):
 def with_head(engine, weights, rows, shares=None):
     shares = np.ones(len(rows)) if shares is None else shares
     (pooled,) = engine.features([weights], rows)
-    sample = initial.Sample(pooled, rows.labels, shares, [Head(tiny.kind(3), len(rows))])
+    sample = initial.Sample(pooled, rows.labels[:, None], shares, [Head(tiny.kind(3), len(rows))])
     return weights | initial.fitted_heads(engine.base.head, engine.recipe.fit, [sample])[0]
 
 

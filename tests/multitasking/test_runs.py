@@ -85,7 +85,10 @@ def test_the_test_rows_decide_nothing(multitask, inputs, tmp_path):
     tiny.assert_same(*(read_weights(tmp_path / name / FINAL) for name in ("right", "wrong")), 0)
 
 
-def test_no_task_trains_on_a_text_that_another_is_scored_on(multitask, tmp_path, monkeypatch):
+@pytest.mark.parametrize("one_split", [True, False])
+def test_no_task_trains_on_a_text_that_another_is_scored_on(
+    multitask, tmp_path, monkeypatch, one_split
+):
     first = tiny.write_task(tmp_path / "first.csv", 200)
     rows = pd.read_csv(first).sample(frac=1, random_state=0)
     rows.assign(label=["p", "q", "r", "s"] * 50).to_csv(tmp_path / "second.csv", index=False)
@@ -104,7 +107,9 @@ def test_no_task_trains_on_a_text_that_another_is_scored_on(multitask, tmp_path,
 
     monkeypatch.setattr(Engine, "_train", noting_train)
     monkeypatch.setattr(Engine, "predict", noting_predict)
-    assert multitask(tasks=[first, tmp_path / "second.csv"]).leaks_removed > 50
+    tasks, settings = [first, tmp_path / "second.csv"], {"multitask.one_split": one_split}
+    leaks = multitask(tasks=tasks, settings=settings).leaks_removed
+    assert leaks == 0 if one_split else leaks > 50
     assert trained and scored and not trained & scored
 
 
@@ -170,13 +175,3 @@ def test_bad_input_is_refused_before_a_model_loads(multitask, tmp_path, changes,
     with pytest.raises(InputError, match=message):
         multitask(model=tmp_path / "absent", **changes)
     assert not (tmp_path / "run").exists()
-
-
-def test_tasks_that_share_their_texts_share_one_split(multitask, tmp_path):
-    topics = pd.read_csv(tiny.write_task(tmp_path / "topics.csv", 120, ("x", "y", "z")))
-    urgency = topics.assign(label=["low"] * 60 + ["high"] * 60).sample(frac=1, random_state=0)
-    tasks, short = {"topics": topics, "urgency": urgency}, {"multitask.epochs": 1}
-    result = multitask(tasks=tasks, settings=short)
-    assert result.leaks_removed == 0 and result.details["urgency"].test_rows == 30
-    apart = multitask("apart", tasks=tasks, settings=short | {"multitask.one_split": False})
-    assert apart.leaks_removed > 30

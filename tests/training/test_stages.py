@@ -47,7 +47,8 @@ def test_a_joint_stage_has_a_head_for_each_task_and_repeats_from_its_result(
     run, inputs, tmp_path, stage_jobs
 ):
     a, b, c = inputs.sources
-    result = run(curriculum=[f"{a}@10+{b}+target", c], settings={"stage.steps": None})
+    settings = {"stage.steps": None, "final.calibrate": False}  # which trains on halves first
+    result = run(curriculum=[f"{a}@10+{b}+target", c], settings=settings)
     assert result.curriculum == ["a+b+tickets", "c"]
     assert [(h.outputs, h.rows) for h in stage_jobs[0].heads] == [(3, 10), (1, 60), (3, 72)]
     assert texts_in(stage_jobs[0].examples).isdisjoint(texts_tested_in(tmp_path / "run"))
@@ -110,8 +111,9 @@ def test_no_row_that_probes_chooses_a_rate_or_tests_a_fold_was_in_its_stage(run,
     run(tasks=[joint], probe=prefers_the_stage, depth=1, folds=2, settings=settings)
     assert [staged & asked for staged, asked in measured if staged & asked] == []
     # In each of three parts a probe, and two rates on two halves; in each fold a final too.
+    # The whole also fits its temperature on two halves.
     everything = set(pd.read_csv(inputs.target).text)
-    assert sum(bool(staged & everything) for staged, _ in measured) == 3 * (1 + 2 * 2) + 2
+    assert sum(bool(staged & everything) for staged, _ in measured) == 3 * (1 + 2 * 2) + 2 + 2
 
 
 def test_mlm_trains_on_the_pools_text_and_can_be_searched(run, masked_model, tmp_path, stage_jobs):

@@ -50,8 +50,9 @@ def read_task(name: str, table: Table, hints: Hints) -> tuple[Task, Rows]:
     task = Task(name, kind, metric, texts, label, _joining_order(texts, rows))
     found = _labelled(task, rows, column)
     if is_constant(found.labels):
+        only = column.cells[0].replace("\n", "; ")
         raise NeedsHintError(
-            f"{table.source} has one class only: every {label!r} is {column.cells[0]!r}. "
+            f"{table.source} has one class only: every {label!r} is {only!r}. "
             "Add rows with other labels, or name another column with --label."
         )
     return task, found
