@@ -329,7 +329,8 @@ def test_an_entry_loads_from_the_hub_and_fetches_a_split_when_it_is_needed(name,
     for url, file in zip(hub.files, files.split(), strict=True):
         host = "github" if name.startswith("dstc") else "datasets"
         assert url.startswith(f"/{host}/{repository}/") and url.endswith(file)
-    assert not [record for record in caplog.records if record.name == "tacl_peft"]
+    said = [record.message for record in caplog.records if record.name == "tacl_peft"]
+    assert ["never occurs" in own for own in said] == [True] * task.kind.several  # in so few rows
 
 
 @pytest.mark.slow

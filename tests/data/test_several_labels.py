@@ -86,7 +86,7 @@ def test_a_comma_beside_a_surer_separator_may_be_part_of_a_name(saved):
     assert (found[0].label, found[-1].label) == (("bug", "fees, rates"), ("bug", "login"))
 
 
-@pytest.mark.parametrize("marks", [(1, 0), (1.0, 0.0), (True, False), ("x", ""), ("Yes", "no")])
+@pytest.mark.parametrize("marks", [(1, 0), (1.0, "0E+00"), (True, False), ("x", ""), ("Yes", "no")])
 def test_a_column_for_each_label(saved, marks):
     path = saved(marked(*marks).assign(id=range(10, 16)))
     assert rows_of(path, kind="multilabel") == rows_of(path, label=",".join(TAGS)) == EXPECTED
@@ -96,7 +96,7 @@ def test_such_columns_need_the_flag_and_only_ticks(saved):
     with pytest.raises(InputError, match="--kind multilabel"):
         rows_of(saved(marked()))
     with pytest.raises(InputError, match="line 4, column 'bug': expected 0 or 1, found '2'"):
-        rows_of(saved(marked().assign(bug=[1, 0, 2, 0, 0, 1])), label="billing,bug")
+        rows_of(saved(marked().assign(bug=[1, 0, 2, 0, "n/a", 1])), kind="multilabel")
 
 
 def test_a_label_that_never_occurs_is_named(saved, caplog):

@@ -7,6 +7,7 @@ import numpy as np
 
 from tacl_peft.data.kinds import KindName
 from tacl_peft.data.reading.table import Table, text_of
+from tacl_peft.data.spellings import number_in
 from tacl_peft.errors import InputError, NeedsHintError, suggest
 
 _LABEL_NAMES = (
@@ -23,8 +24,8 @@ _LABEL_NAMES = (
     "is_duplicate",
 )
 _LIST_NAMES = ("tags", "categories", "topics", "intents", "classes")
-_MARKS = dict.fromkeys(("1", "1.0", "true", "yes", "y", "x"), True)
-_MARKS |= dict.fromkeys(("0", "0.0", "false", "no", "n", ""), False)
+_MARKS = dict.fromkeys((1, "true", "yes", "y", "x", "\N{CHECK MARK}"), True)
+_MARKS |= dict.fromkeys((0, "false", "no", "n", ""), False)
 _TEXT_NAMES = ("text", "sentence")
 _ID_NAMES = ("id", "idx", "index", "no", "number")
 _PAIR_NAMES = (
@@ -37,7 +38,7 @@ _PAIR_NAMES = (
     ("premise", "hypothesis"),
     ("#1 string", "#2 string"),
 )
-_SAMPLE, _MOSTLY = 1000, 0.9
+_SAMPLE = 1000
 
 
 @dataclass(frozen=True)
@@ -99,16 +100,17 @@ def label_column(table: Table, hints: Hints) -> str:
 
 def mark_in(cell: object) -> bool | None:
     """Say whether a cell is ticked, as by 1, `true` or `x`. None if it holds something else."""
-    return _MARKS.get(text_of(cell).casefold())
+    text = text_of(cell).casefold()
+    return _MARKS.get(text if (number := number_in(text)) is None else number)
 
 
 def marked_columns(table: Table, texts: Sequence[str]) -> list[str]:
-    """List the columns of ticks. A stray cell does not hide one, so that it can be named."""
+    """List the columns of ticks. Stray cells do not hide one, so that they can be named."""
     samples = {name: _sample(table, name) for name in table.columns if name not in texts}
     return [
         name
         for name, cells in samples.items()
-        if sum(mark_in(cell) is not None for cell in cells) > _MOSTLY * len(cells)
+        if 2 * sum(mark_in(cell) is not None for cell in cells) > len(cells)
     ]
 
 

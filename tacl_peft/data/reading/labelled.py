@@ -158,7 +158,7 @@ def _complete_rows(
     )
     if not complete.any():
         raise InputError(
-            f"No row of {table.source} has both a text ({', '.join(texts)}) and a {label}."
+            f"No row of {table.source} has both a text ({', '.join(texts)}) and a label ({label})."
         )
     if not complete.all():
         skipped = table.place(np.flatnonzero(~complete).tolist())

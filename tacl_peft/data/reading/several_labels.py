@@ -77,7 +77,7 @@ def with_gathered_columns(table: Table, hints: Hints) -> tuple[Table, Hints]:
             if columns.mark_in(cell) is None:
                 raise InputError(
                     f"{table.source}, {table.place([row])}, column {name!r}: expected 0 or 1, "
-                    f"found {text_of(cell)!r}. Correct it, or leave the column out of --label."
+                    f"found {text_of(cell)!r}. Correct it, or list the labels' columns in --label."
                 )
     marks = zip(*(map(columns.mark_in, table.columns[name]) for name in names), strict=True)
     label, others = ",".join(names), {k: v for k, v in table.columns.items() if k not in names}
