@@ -310,7 +310,7 @@ def test_one_mapping_serves_train_and_test_and_an_unseen_label_is_named(write, c
         ("a.jsonl", (CASES / "withheld-labels.jsonl").read_text(), "withheld"),
         ("a.jsonl", '{"text": "a", "label": 1}\n{"text": \n', "line 2"),
         ("a.jsonl", json.dumps({"text": "a", "label": ["x", "y"]}), "every .label. is .x; y."),
-        ("a.jsonl", json.dumps({"text": "a", "label": {"x": 1}}), "several labels"),
+        ("a.jsonl", json.dumps({"text": "a", "label": {"x": "y"}}), "several labels"),
         ("a.parquet", "not parquet", "Cannot read"),
         ("a.docx", "text", "should end in"),
     ],

@@ -104,6 +104,14 @@ def test_a_label_that_never_occurs_is_named(saved, caplog):
     assert "'spam' never occurs" in caplog.text
 
 
+def test_ranges_in_brackets_stay_classes():
+    assert rows_of(FRAME.assign(tags=["[0, 9]", "[10, 19]"] * 3))[0].label == "[0, 9]"
+
+
+def test_a_mapping_gives_the_labels_that_it_ticks():
+    assert rows_of(FRAME.assign(tags=[{t: t in own for t in TAGS} for own in LISTS])) == EXPECTED
+
+
 def test_lists_of_one_label_stay_classes():
     lone = FRAME.assign(label=[own[:1] or ["thanks"] for own in LISTS]).drop(columns="tags")
     assert [row.label for row in rows_of(lone)][:3] == ["billing", "thanks", "bug"]

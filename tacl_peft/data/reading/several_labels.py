@@ -23,8 +23,14 @@ _FEWEST_SPACED = 5  # values that look like tags, before that is said
 
 def holds_lists(cells: Sequence[object]) -> bool:
     """Say whether a column is one of lists, as typed or as printed, and some list has several."""
-    lists = [_as_list(cell) for cell in cells if text_of(cell)]
-    return None not in lists and any(len(own or ()) > 1 for own in lists)
+    filled = (cell for cell in cells if text_of(cell))
+    if any(_as_list(cell) is None for cell in filled):
+        return False
+    lists = {frozenset(_as_list(cell) or ()) for cell in cells}
+    # Printed ones that share no label may be classes, such as the ranges [0, 9] and [10, 19].
+    are_printed = any(isinstance(cell, str) and cell.strip() for cell in cells)
+    share_labels = sum(map(len, lists)) > len(frozenset().union(*lists))
+    return any(len(own) > 1 for own in lists) and (share_labels or not are_printed)
 
 
 def label_lines(cells: Sequence[object], names: Mapping[str, str]) -> list[str]:
@@ -54,8 +60,12 @@ def label_lines(cells: Sequence[object], names: Mapping[str, str]) -> list[str]:
 def _as_list(cell: object) -> list[str] | None:
     if isinstance(cell, list | tuple | set | np.ndarray):
         return _tidy(list(cell))
+    if isinstance(cell, dict) and None not in map(columns.mark_in, cell.values()):
+        return _tidy([label for label, mark in cell.items() if columns.mark_in(mark)])
     if not (isinstance(cell, str) and (text := cell.strip())[:1] + text[-1:] in ("[]", "{}")):
         return None
+    if text[0] == "{" and ":" in text:
+        return None  # a printed mapping, whose keys may be labels that the row lacks
     inside = text[1:-1]
     if not _QUOTED.match(inside):  # [bug, billing], or numbers as numpy prints them
         return _tidy(re.split(r"[,;|]" if re.search(r"[^\d\s]", inside) else r"\s", inside))
