@@ -39,6 +39,7 @@ PHASES = {
     "stages": (Tree, "weights"),
     "probes": (Trials, "_probe"),
     "rates": (parts, "choose_rates"),
+    "temperatures": (parts, "calibrate"),
     "finals": (parts, "train_finals"),
 }
 

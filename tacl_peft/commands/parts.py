@@ -80,10 +80,7 @@ class Parts:
         self._target, self._ranks = setup.inputs.target, setup.ranks
         self._foresight, self._start = Foresight(setup), setup.identity.starts[0]
         self._shared = PoolFeatures(self._target.whole.pool) if self._target.folds else None
-        self._shipping: dict[Arm, Calibration] = {
-            "curriculum": Calibration(),
-            "direct": Calibration(),
-        }
+        self._shipping = Calibration(), Calibration()  # the whole's: its winner's, and direct's
 
     def run(self, routes: list[Route]) -> list[Outcome]:
         self._follow(self.equip(0))
@@ -187,9 +184,8 @@ class Parts:
         finals = {}
         for number, found in sorted(searched.items()):
             own = self.equip(number, shrunk)
-            finals[number] = self._finals(
-                number, own, found.winner, choose_rates(found.winner, *own)
-            )
+            rates = choose_rates(found.winner, *own)
+            finals[number] = self._finals(number, own, found.winner, rates)
         if 0 in finals:  # its model ships
             finals[0].keep_node(searched[0].winner)
         train_finals(list(finals.values()))
@@ -202,9 +198,9 @@ class Parts:
         if tools.workers.tuner.has_own_calibration(is_fold=bool(number)):
             calibrations = calibrate(rates, *tools)
         else:  # a fold shows the temperatures that will ship
-            calibrations = {winner: self._shipping["curriculum"], (): self._shipping["direct"]}
+            calibrations = dict(zip((winner, ()), self._shipping, strict=True))
         if not number:
-            self._shipping = {"curriculum": calibrations[winner], "direct": calibrations[()]}
+            self._shipping = calibrations[winner], calibrations[()]
         keep = partial(self._keep_final, tools, winner)
         return Finals(self._target.parts[number], *tools, self._run, rates, calibrations, keep)
 

@@ -148,7 +148,7 @@ def some_of_own(table: Table, names: Sequence[str]) -> tuple[str, ...] | None:
     """Give a model's columns, if the table has some, and no other that could stand for the rest."""
     found = [(find(table, [name]) or (name,))[0] for name in names]
     others = (name for name in table.columns if name not in found)
-    if table.columns.keys().isdisjoint(found) or any(_is_prose(table, own, 3) for own in others):
+    if table.columns.keys().isdisjoint(found) or any(_is_prose(table, own, 2) for own in others):
         return None
     return tuple(found)
 
