@@ -484,5 +484,5 @@ def test_a_real_copy_has_every_class_of_its_entry(name):
     target, _ = load_target(spec(name, REAL_COPIES), None, {}, Splitting(1, None, 0))
     classes = CATALOGUE[name].classes
     assert target.task.kind.classes == classes
-    assert not classes or set(target.whole.pool.labels) == set(range(len(classes)))
+    assert target.task.kind.counts(target.whole.pool.labels).all()
     assert len(target.whole.pool) > len(target.test) / 2 > 0
