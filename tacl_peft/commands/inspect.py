@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from tacl_peft.commands.setup.lineup import parser_of
 from tacl_peft.commands.setup.request import effort_of
 from tacl_peft.config import Config
 from tacl_peft.console import log
@@ -14,7 +15,6 @@ from tacl_peft.data.leaks import row_key
 from tacl_peft.data.loading import Objects, Origin
 from tacl_peft.data.metrics import differ
 from tacl_peft.data.reading.labelled import read_task
-from tacl_peft.data.spec import Parser
 from tacl_peft.data.splits import draw
 from tacl_peft.data.task import Rows, Task, Texts
 from tacl_peft.engine.language import check_language
@@ -54,7 +54,7 @@ def inspect_task(load: Callable[..., Config], objects: Objects, names_model: boo
 def _read(config: Config, objects: Objects) -> tuple[Task, Rows, int]:
     """Read the task and its rows, and count those that were skipped."""
     assert config.target is not None
-    spec = Parser(config.local, config.default_group, config.half_pairs).parse_one(config.target)
+    spec = parser_of(config).parse_one(config.target)
     origin = Origin(spec, objects)
     task, rows = read_task(spec.name, origin.train(), origin.hints)
     skipped = len(origin.train()) - len(rows)

@@ -16,8 +16,7 @@ def read_unlabelled(spec: Spec, objects: Objects, task: Task, seed: int) -> Rows
     table, named = origin.train(), origin.hints.text
     same = None if named else columns.find(table, task.text_columns)
     names = same or columns.text_columns(table, named, task.label_column)
-    rows = table.texts(names)
-    texts = list(filter(any if origin.hints.half_pairs or len(names) > 2 else all, rows))
+    texts = list(filter(origin.hints.has_text, table.texts(names)))
     if len(names) == len(task.text_columns):
         texts = list(map(task.texts_of, texts))
     elif len(names) > 2:

@@ -41,14 +41,14 @@ class Answers:
             return Prediction(task.kind.decide(logits[None]).item(), None, row)
         (shares,) = found
         order = np.argsort(-shares, kind="stable")
-        ranked = tuple((task.kind.classes[number], float(shares[number])) for number in order)
-        top = ranked[: self.top_k or 0]
+        best = tuple((task.kind.classes[n], float(shares[n])) for n in order[: self.top_k or 1])
+        top = best if self.top_k else ()
         if task.kind.several:
             (given,) = self.labels_given(task, logits[None])
             labels = tuple(task.kind.classes[number] for number in order if given[number])
             scores = dict(zip(task.kind.classes, shares.tolist(), strict=True))
             return Prediction(None, None, row, top, labels, scores)
-        label, score = ranked[0]
+        label, score = best[0]
         return Prediction(label if score >= (self.min_score or 0) else task.other, score, row, top)
 
     def labels_given(self, task: Task, logits: np.ndarray) -> np.ndarray:

@@ -149,7 +149,7 @@ class Tuner:
     def calibrations(
         self, splits: Sequence[tuple[Split, Sequence[Trained]]], tunings: Sequence[Tuning]
     ) -> list[Calibration]:
-        labels = np.concatenate([self.examples.labels[split.held] for split, _ in splits])
+        labels = self._held_labels(splits)
         return [
             fit_calibration(self.task, own, labels) for own in self.held_logits(splits, tunings)
         ]
@@ -165,7 +165,7 @@ class Tuner:
         self, splits: Sequence[tuple[Split, Sequence[Trained]]], tunings: Sequence[Tuning] = ()
     ) -> list[Validation]:
         """Tune and measure each candidate. Each split comes with every candidate's start."""
-        labels = np.concatenate([self.examples.labels[split.held] for split, _ in splits])
+        labels = self._held_labels(splits)
         return [self.measure(logits, labels) for logits in self.held_logits(splits, tunings)]
 
     def held_logits(
@@ -222,6 +222,9 @@ class Tuner:
             loss_draws=tuple(losses[draws].mean(1).tolist()),
             calibrated_draws=tuple(tempered[draws].mean(1).tolist()),
         )
+
+    def _held_labels(self, splits: Sequence[tuple[Split, Sequence[Trained]]]) -> np.ndarray:
+        return np.concatenate([self.examples.labels[split.held] for split, _ in splits])
 
     def _job(self, start: Weights, rows: Examples, tuning: Tuning, seed: int) -> Job:
         size = self.settings.batch_size

@@ -44,7 +44,7 @@ class Lineup:
 
 
 def for_search(config: Config) -> Lineup:
-    given, parser = config.tasks or (TaskConfig(task=DEFAULT_GROUP),), _parser(config)
+    given, parser = config.tasks or (TaskConfig(task=DEFAULT_GROUP),), parser_of(config)
     target, listed = _resolve(parser, config.target, given)
     sources = _others(listed, target)
     stages: list[_Members] = [(spec,) for spec in sources]
@@ -74,7 +74,7 @@ def for_search(config: Config) -> Lineup:
 
 
 def for_train(config: Config) -> Lineup:
-    return _with_curriculum(config, *_resolve(_parser(config), config.target, config.tasks))
+    return _with_curriculum(config, *_resolve(parser_of(config), config.target, config.tasks))
 
 
 def for_multitask(config: Config) -> Lineup:
@@ -87,7 +87,7 @@ def for_multitask(config: Config) -> Lineup:
         raise InputError(
             f"{composed[0]!r} is a stage, and no task. Put it in --curriculum, or list its tasks."
         )
-    tasks = _listed(_parser(config), config.tasks)
+    tasks = _listed(parser_of(config), config.tasks)
     if len(tasks) < 2:
         raise InputError(
             f"multitask needs at least two tasks, and found {tasks[0].name if tasks else 'none'}. "
@@ -114,7 +114,7 @@ def _with_curriculum(config: Config, target: Spec | None, listed: Sequence[Spec]
     if config.curriculum and config.stages:
         raise InputError("The config has both curriculum and stages. Keep one of them.")
     texts = config.curriculum or ["+".join(stage.tasks) for stage in config.stages]
-    stages = [_members(_parser(config), TaskConfig(task=text), listed, target) for text in texts]
+    stages = [_members(parser_of(config), TaskConfig(task=text), listed, target) for text in texts]
     if config.unlabelled and () not in stages:
         raise InputError(f"--unlabelled serves the stage {MLM}. Add that to --curriculum.")
     lineup = _named(config, target, stages)
@@ -125,7 +125,7 @@ def _with_curriculum(config: Config, target: Spec | None, listed: Sequence[Spec]
     return replace(lineup, stages=fixed or lineup.stages)
 
 
-def _parser(config: Config) -> Parser:
+def parser_of(config: Config) -> Parser:
     return Parser(config.local, config.default_group, config.half_pairs)
 
 
@@ -258,7 +258,7 @@ def _named(config: Config, target: Spec | None, stages: Sequence[_Members]) -> L
         raise InputError(
             f"{MLM!r} names the masked-language stage. Rename that task with NAME=TASK."
         )
-    parse_one = _parser(config).parse_one
+    parse_one = parser_of(config).parse_one
     return Lineup(
         tasks=[named[spec] for spec in targets],
         test=parse_one(config.test) if config.test else None,

@@ -57,6 +57,10 @@ class Hints:
     # Whether a pair with an empty half is read. It comes from a setting, and not from the task.
     half_pairs: bool = field(default=True, compare=False)
 
+    def has_text(self, cells: Sequence[str]) -> bool:
+        """Say whether a row has enough of its text columns to be read."""
+        return any(cells) if self.half_pairs or len(cells) > 2 else all(cells)
+
 
 def find(table: Table, names: Sequence[str]) -> tuple[str, ...] | None:
     """Give the table's own spelling of these columns, if it has them all."""

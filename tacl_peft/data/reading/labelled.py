@@ -152,9 +152,9 @@ def _complete_rows(
     cells = (
         label_lines(table.columns[label], names) if several else _label_cells(table, label, names)
     )
-    rows, has_text = table.texts(texts), any if hints.half_pairs or len(texts) > 2 else all
+    rows = table.texts(texts)
     has_label = several or np.fromiter(map(bool, cells), bool)  # of several, none is an answer too
-    complete = np.fromiter(map(has_text, rows), bool) & has_label
+    complete = np.fromiter(map(hints.has_text, rows), bool) & has_label
     if not complete.any():
         raise InputError(
             f"No row of {table.source} has both a text ({', '.join(texts)}) and a label ({label})."

@@ -82,17 +82,18 @@ def with_gathered_columns(table: Table, hints: Hints) -> tuple[Table, Hints]:
     """Where each label has a column of 0 and 1, put one column of lists in their place."""
     if not (names := _label_columns(table, hints)):
         return table, hints
-    for name in names:
-        for row, cell in enumerate(table.columns[name]):
-            if columns.mark_in(cell) is None:
-                raise InputError(
-                    f"{table.source}, {table.place([row])}, column {name!r}: expected 0 or 1, "
-                    f"found {text_of(cell)!r}. Correct it, or list the labels' columns in --label."
-                )
-    marks = zip(*(map(columns.mark_in, table.columns[name]) for name in names), strict=True)
+    marks = {name: list(map(columns.mark_in, table.columns[name])) for name in names}
+    for name, own in marks.items():
+        if None in own:
+            row = own.index(None)
+            raise InputError(
+                f"{table.source}, {table.place([row])}, column {name!r}: expected 0 or 1, "
+                f"found {text_of(table.columns[name][row])!r}. "
+                "Correct it, or list the labels' columns in --label."
+            )
     label, others = ",".join(names), {k: v for k, v in table.columns.items() if k not in names}
     # By number, since a column's name may be one too.
-    lists = [list(compress(range(len(names)), row)) for row in marks]
+    lists = [list(compress(range(len(names)), row)) for row in zip(*marks.values(), strict=True)]
     table = replace(table, columns=others | {label: lists}, classes={label: names})
     return table, replace(hints, label=label, kind="multilabel")
 
