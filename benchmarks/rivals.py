@@ -17,6 +17,7 @@ from targets import SETTINGS, SINGLES
 
 from tacl_peft.commands.setup.request import make_request
 from tacl_peft.data.target import Splitting, load_target
+from tacl_peft.engine.prompts import own_prompt
 
 HERE = Path(__file__).parent
 PACKAGES = {"logistic": ["sentence-transformers", "scikit-learn"], "setfit": ["setfit"]}
@@ -46,7 +47,8 @@ def rows_of(target, test=None):
 def predict(python, method, seed, pool, test, folder, model=cells.MINILM):
     rows, answers = folder / "rows.json", folder / f"seed-{seed}.json"
     if not answers.exists():
-        texts, unseen = ([text for (text,) in own.texts] for own in (pool, test))
+        prompt = own_prompt(model)
+        texts, unseen = ([prompt + text for (text,) in own.texts] for own in (pool, test))
         folder.mkdir(parents=True, exist_ok=True)
         rows.write_text(
             json.dumps({"texts": texts, "labels": pool.labels.tolist(), "test": unseen})
