@@ -171,10 +171,11 @@ def measure(method, draw, checkout):
 @click.argument("data", type=Path)
 @click.option("--release", "checkout", type=Path, help="For the method release.")
 @click.option("--methods", default=",".join(METHODS), show_default=True)
-def main(folder, data, checkout, methods):
+@click.option("--draws", default=DRAWS, show_default=True)
+def main(folder, data, checkout, methods, draws):
     for method in methods.split(","):
-        draws = range(1 if method in ("pairs", "setfit") else DRAWS)
-        for number, target in product(draws, PAIRS if method == "pairs" else ROWS):
+        numbers = range(1 if method in ("pairs", "setfit") else draws)
+        for number, target in product(numbers, PAIRS if method == "pairs" else ROWS):
             own = folder.resolve() / f"{target}-{number}-{method}"
             path = cells.RESULTS / f"singles/{own.name}.json"
             with suppress(Timeout), FileLock(f"{own}.lock", timeout=0):

@@ -3,6 +3,8 @@
 The public API is what `__all__` lists. The modules behind it may change.
 """
 
+from typing import TYPE_CHECKING, Any
+
 from tacl_peft.api import (
     Demo,
     compare,
@@ -10,9 +12,11 @@ from tacl_peft.api import (
     evaluate,
     export,
     inspect,
+    load,
     multitask,
     predict,
     report,
+    review,
     search,
     show,
     store_gc,
@@ -24,6 +28,7 @@ from tacl_peft.api import (
 from tacl_peft.curriculum import Curriculum, Stage
 from tacl_peft.data.catalogue.public_tasks import Listing
 from tacl_peft.errors import InputError, TaclError
+from tacl_peft.inference.loaded import Model
 from tacl_peft.outputs import (
     ClassScore,
     Evaluation,
@@ -31,6 +36,8 @@ from tacl_peft.outputs import (
     Inspection,
     Plan,
     Prediction,
+    Quantised,
+    Reviewed,
     Row,
     StoredNode,
     Threshold,
@@ -42,11 +49,15 @@ from tacl_peft.searching.probes.protocol import Candidates, Probe
 from tacl_peft.searching.strategies.graph import Graph, Strategy
 from tacl_peft.training.estimates import Estimate, Validation
 
+if TYPE_CHECKING:
+    from tacl_peft.estimator import CurriculumClassifier
+
 __all__ = [
     "Candidates",
     "ClassScore",
     "Comparison",
     "Curriculum",
+    "CurriculumClassifier",
     "Demo",
     "Estimate",
     "Evaluation",
@@ -55,11 +66,14 @@ __all__ = [
     "InputError",
     "Inspection",
     "Listing",
+    "Model",
     "MultitaskResult",
     "Plan",
     "Prediction",
     "Probe",
+    "Quantised",
     "Result",
+    "Reviewed",
     "Row",
     "Stage",
     "StoredNode",
@@ -72,9 +86,11 @@ __all__ = [
     "evaluate",
     "export",
     "inspect",
+    "load",
     "multitask",
     "predict",
     "report",
+    "review",
     "search",
     "show",
     "store_gc",
@@ -83,3 +99,12 @@ __all__ = [
     "tasks",
     "train",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """Import the estimator when it is asked for, since scikit-learn takes seconds to load."""
+    if name != "CurriculumClassifier":
+        raise AttributeError(f"module 'tacl_peft' has no attribute {name!r}")
+    from tacl_peft.estimator import CurriculumClassifier
+
+    return CurriculumClassifier

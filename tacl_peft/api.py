@@ -4,7 +4,7 @@ Each imports its work when it is called, so that `import tacl_peft` and `--help`
 """
 
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from os import PathLike
@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, Literal, TextIO, TypeAlias, overload
 from tacl_peft.console import log, printable, reporting, status
 from tacl_peft.data.catalogue.public_tasks import Listing, listing
 from tacl_peft.data.kinds import KindName
+from tacl_peft.inference.loaded import Model
 from tacl_peft.multitasking.variants import VariantName
 from tacl_peft.outputs import (
     Evaluation,
@@ -22,6 +23,7 @@ from tacl_peft.outputs import (
     Inspection,
     Plan,
     Prediction,
+    Reviewed,
     Row,
     StoredNode,
 )
@@ -39,6 +41,7 @@ if TYPE_CHECKING:
 PathName: TypeAlias = str | PathLike[str]
 TaskLike: TypeAlias = "PathName | Dataset | DatasetDict | DataFrame"
 TasksLike: TypeAlias = "TaskLike | Sequence[TaskLike] | Mapping[str, TaskLike]"
+TextsLike: TypeAlias = "TaskLike | Iterable[Any]"
 
 _HINTS = ("text", "label", "kind", "metric", "sheet", "header")
 _SECTIONS = dict.fromkeys(_HINTS, "target.") | dict.fromkeys(("variant", "sampler"), "multitask.")
@@ -135,6 +138,7 @@ def train(
     describe: PathName | Mapping[str, str] | None = None,
     other: str | None = None,
     curriculum: "TasksLike | None" = None,
+    from_: PathName | None = None,
     text: str | Sequence[str] | None = None,
     label: str | None = None,
     kind: KindName | None = None,
@@ -151,7 +155,11 @@ def train(
     quiet: bool = False,
     verbose: bool = False,
 ) -> Result:
-    """Train a given `curriculum`, or none, and compare it with direct fine-tuning."""
+    """Train a given `curriculum`, or none, and compare it with direct fine-tuning.
+
+    `from_` is an older run, whose base, curriculum and settings this one takes for a grown target.
+    The result's `growth` then compares the two models on the added rows.
+    """
     return _run("train", **locals())
 
 
@@ -164,14 +172,17 @@ def _run(
     quiet: bool,
     verbose: bool,
     dry_run: bool = False,
+    from_: PathName | None = None,
     **flags: object,
 ) -> Any:
     started = time.perf_counter()  # before the imports, which take seconds of a time limit
     from tacl_peft.commands.setup.request import make_request
+    from tacl_peft.runs.folder import RunFolder
 
+    older = RunFolder(Path(from_)) if from_ else None
     dotted = {_SECTIONS.get(key, "") + key: value for key, value in flags.items()}
     with reporting(quiet, verbose):
-        request = make_request(command, config, dotted, settings or {}, Path(output), force)
+        request = make_request(command, config, dotted, settings or {}, Path(output), force, older)
         request = replace(request, started=started)
         status().phase = "Reading"
         from tacl_peft.commands.dry_run import plan_run
@@ -293,9 +304,9 @@ def inspect(  # type: ignore[misc]
     flags = {"target": as_text(task, "data", objects), "model": model and str(model), **hints}
     with reporting(quiet, verbose, libraries=not rows):
         given = {key: value for key, value in flags.items() if value is not None}
-        load = partial(load_config, None, given, settings or {})
+        read = partial(load_config, None, given, settings or {})
         names_model = bool(model) or "model" in (settings or {})
-        return read_rows(load(), objects) if rows else inspect_task(load, objects, names_model)
+        return read_rows(read(), objects) if rows else inspect_task(read, objects, names_model)
 
 
 def tasks() -> list[Listing]:
@@ -315,7 +326,7 @@ def export(
     quiet: bool = False,
     verbose: bool = False,
 ) -> Export:
-    """Write the model that the verdict ships, or `pick`, for stock `transformers` or `peft`.
+    """Write the model that the verdict ships, or `pick`, for `transformers`, `peft` or ONNX.
 
     With `min_accuracy`, it abstains as often as it has to, for its answers to be that accurate.
     """
@@ -325,17 +336,25 @@ def export(
         return write_export(Path(run), Path(output), format, pick, task, min_accuracy, force)
 
 
+def load(model: PathName, *, task: str | None = None, device: str = "auto") -> Model:
+    """Load a run or an export once, for many calls. `task` is one of a multi-task run's."""
+    with reporting(quiet=True, verbose=False):
+        from tacl_peft.inference.model import load_model
+
+        return load_model(Path(model), task, device)
+
+
 @overload
 def predict(
-    model: PathName, data: TaskLike, *, stream: Literal[False] = False, **options: Any
+    model: PathName, data: TextsLike, *, stream: Literal[False] = False, **options: Any
 ) -> list[Prediction]: ...
 @overload
 def predict(
-    model: PathName, data: TaskLike, *, stream: Literal[True], **options: Any
+    model: PathName, data: TextsLike, *, stream: Literal[True], **options: Any
 ) -> Iterator[Prediction]: ...
 def predict(  # type: ignore[misc]
     model: PathName,
-    data: TaskLike,
+    data: TextsLike,
     *,
     task: str | None = None,
     output: PathName | TextIO | None = None,
@@ -353,6 +372,7 @@ def predict(  # type: ignore[misc]
 ) -> list[Prediction] | Iterator[Prediction]:
     """Label each row of `data`, or of stdin if that is `-`, with a run or an export.
 
+    A string is a path. Texts come as a list, an array, a Series, pairs or a DataFrame.
     `output` is a .csv or .jsonl path, or an open file, which gets CSV unless `as_json`.
     With `stream`, the rows are read, labelled and written as the iterator is consumed.
     """
@@ -394,6 +414,35 @@ def evaluate(
 
         hints = {"text": text, "label": label, "metric": metric, "sheet": sheet, "header": header}
         return evaluate_rows(Path(model), task, data, hints, other, min_score, device)
+
+
+def review(
+    run: PathName,
+    *,
+    rows: int = 50,
+    unlabelled: "TextsLike | None" = None,
+    target: "TaskLike | None" = None,
+    test: "TaskLike | None" = None,
+    output: PathName | None = None,
+    text: str | Sequence[str] | None = None,
+    sheet: str | None = None,
+    header: bool | None = None,
+    lines: bool = False,
+    device: str = "auto",
+    quiet: bool = False,
+    verbose: bool = False,
+) -> list[Reviewed]:
+    """List the run's `rows` whose labels are most likely wrong, or the `unlabelled` to label next.
+
+    `target` and `test` are the run's own, where they have moved or were DataFrames. `text`,
+    `sheet`, `header` and `lines` settle `unlabelled`. `output` is a .csv or .jsonl path.
+    """
+    with reporting(quiet, verbose):
+        from tacl_peft.commands.review import review_run
+
+        hints = {"text": text, "sheet": sheet, "header": header}
+        place = Path(output) if output else None
+        return review_run(Path(run), rows, unlabelled, target, test, place, hints, lines, device)
 
 
 def store_list(*, store: PathName | None = None) -> list[StoredNode]:

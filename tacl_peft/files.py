@@ -46,6 +46,12 @@ def write_text(path: Path, text: str) -> None:
         temporary.write_text(text, encoding="utf-8")
 
 
+def follow_umask(folder: Path) -> None:
+    """Give a new folder's files the usual mode. `safetensors` lets only the owner read its own."""
+    for path in filter(Path.is_file, folder.iterdir()):
+        path.chmod(folder.stat().st_mode & 0o666)
+
+
 def is_occupied(path: Path) -> bool:
     return path.exists() and (not path.is_dir() or any(path.iterdir()))
 

@@ -1,12 +1,12 @@
 """What the commands return, where that is no run's result."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 from typing import Literal
 
-FormatName = Literal["merged", "adapter", "encoder"]
+FormatName = Literal["merged", "adapter", "encoder", "onnx", "onnx-int8"]
 
 
 @dataclass(frozen=True)
@@ -74,6 +74,19 @@ class Threshold:
 
 
 @dataclass(frozen=True)
+class Quantised:
+    """What int8 changed. Each list has the figure before, and then the one after."""
+
+    bytes: list[int]
+    milliseconds: list[float]  # for one row
+    rows: int = 0  # the run's test rows; a draft or a multi-task run keeps none
+    changed: int | None = None  # those of them that get another label; None for regression
+    metric: str | None = None
+    scores: list[float] = field(default_factory=list)
+    trained_on: bool = False  # as the model that ships is, after outer folds
+
+
+@dataclass(frozen=True)
 class Export:
     path: Path
     format: str
@@ -81,6 +94,7 @@ class Export:
     pick: Literal["curriculum", "direct"] | None  # None for a multi-task run, which has one model
     difference: float  # the largest, between the reloaded model's logits and the run's
     threshold: Threshold | None = None  # chosen for `min_accuracy`
+    quantised: Quantised | None = None
 
 
 @dataclass(frozen=True)
@@ -102,6 +116,17 @@ class Prediction:
     # With several labels a row, these two stand in place of `label` and `score`.
     labels: tuple[str, ...] | None = None  # the likeliest first
     scores: Mapping[str, float] | None = None
+
+
+@dataclass(frozen=True)
+class Reviewed:
+    """A row whose label may be wrong, or one that is worth a label."""
+
+    line: int  # in the file, or else the row's position; both count from 1
+    text: str | tuple[str, ...]  # a pair is a tuple
+    label: str | float | tuple[str, ...] | None  # None if it has none yet
+    suggested: str | float | tuple[str, ...]
+    score: float | None  # the model's confidence in `suggested`; None for regression
 
 
 @dataclass(frozen=True)

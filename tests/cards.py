@@ -3,12 +3,17 @@
 import re
 
 
-def run_card(folder, **texts):
-    """What the card's snippet defines. `texts` replace its examples, as in `_1="ba"`."""
+def card_code(folder, **texts):
+    """The card's snippet. `texts` replace its examples, as in `_1="ba"`."""
     (code,) = re.findall(r"```python\n(.*?)```", (folder / "README.md").read_text(), re.DOTALL)
     for name, text in texts.items():
         example = f"Your text{name.replace('_', ' ')}".strip() + "."
         assert example in code
         code = code.replace(example, text)
-    exec(code, names := {})
+    return code
+
+
+def run_card(folder, **texts):
+    """What the snippet defines."""
+    exec(card_code(folder, **texts), names := {})
     return names

@@ -16,8 +16,18 @@ SOURCES = {
     for path in PACKAGE.rglob("*.py")
 }
 LAYERS = [
-    *["__main__", "cli", "__init__", "api", "commands", "searching", "evaluation", "training"],
-    *["inference", "exporting", "multitasking", "views", "runs", "engine", "store", "data"],
+    *["__main__", "cli", "__init__", "estimator", "api", "commands", "searching", "evaluation"],
+    *[
+        "training",
+        "inference",
+        "exporting",
+        "multitasking",
+        "views",
+        "runs",
+        "engine",
+        "store",
+        "data",
+    ],
     *["settings", "config", "curriculum", "outputs", "files", "console", "errors"],
 ]
 # These may import less than all that lies below them.

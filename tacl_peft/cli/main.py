@@ -17,7 +17,7 @@ from tacl_peft.cli.store import store
 from tacl_peft.errors import InputError, TaclError
 from tacl_peft.multitasking.variants import VARIANTS
 from tacl_peft.outputs import FormatName
-from tacl_peft.views import comparison_text, terminal
+from tacl_peft.views import comparison_text, reviewing, terminal
 
 
 class _Commands(click.Group):
@@ -92,12 +92,14 @@ def search(as_json: bool, **arguments: Any) -> None:
 @main.command()
 @options.target
 @options.curriculum
+@click.option("--from", "from_", metavar="RUN", help="Take its base, curriculum and settings.")
 @options.training
 def train(as_json: bool, **arguments: Any) -> None:
     """Train a given curriculum, and compare it with direct fine-tuning.
 
     \b
     tacl-peft train --target rte@128 --curriculum mnli@4096 -o runs/rte
+    tacl-peft train --from runs/tickets --target grown.csv -o runs/grown
     """
     answer_once(api.train(**arguments), as_json, terminal.summary)
 
@@ -210,7 +212,7 @@ def tasks(as_json: bool) -> None:
     type=click.Choice(get_args(FormatName)),
     default="merged",
     show_default=True,
-    help="For transformers, for peft, or the curriculum alone with no head.",
+    help="For transformers, for peft, the curriculum alone with no head, or for ONNX Runtime.",
 )
 @click.option("--pick", type=click.Choice(["curriculum", "direct"]), help="Else the verdict's.")
 @click.option(
@@ -220,10 +222,11 @@ def tasks(as_json: bool) -> None:
 @options.force
 @options.streams
 def export(as_json: bool, **arguments: Any) -> None:
-    """Write a run's model for stock transformers or peft, and check it.
+    """Write a run's model for stock transformers, peft or ONNX Runtime, and check it.
 
     \b
     tacl-peft export runs/rte -o model
+    tacl-peft export runs/rte -o small --format onnx-int8
     """
     answer(api.export(**arguments), as_json, terminal.export_sentence)
 
@@ -237,7 +240,7 @@ def export(as_json: bool, **arguments: Any) -> None:
 @options.min_score
 @options.text
 @options.sheet_and_header
-@click.option("--lines", is_flag=True, help="Each line is one text.")
+@options.lines
 @options.device("auto")
 @options.streams
 def predict(output: str | None, **arguments: Any) -> None:
@@ -270,6 +273,34 @@ def evaluate(as_json: bool, **arguments: Any) -> None:
     tacl-peft evaluate model held-out.csv
     """
     answer(api.evaluate(**arguments), as_json, terminal.evaluation_tables)
+
+
+@main.command()
+@click.argument("run")
+@click.option("-n", "--rows", type=int, default=50, show_default=True, help="The most to list.")
+@click.option("--unlabelled", metavar="FILE", help="List the texts in it to label next.")
+@click.option("-o", "--output", metavar="FILE", help="A .csv or .jsonl file; else a table.")
+@click.option("--target", metavar="FILE", help="The run's own, if it has moved.")
+@click.option("--test", metavar="FILE", help="The run's own, if it has moved.")
+@options.text
+@options.sheet_and_header
+@options.lines
+@options.device("auto")
+@options.streams
+def review(as_json: bool, **arguments: Any) -> None:
+    """List the rows that are most likely mislabelled, or those to label next.
+
+    \b
+    tacl-peft review runs/tickets
+    tacl-peft review runs/tickets --unlabelled inbox.csv -n 50 -o next.csv
+    """
+    found = api.review(**arguments)
+    if as_json:
+        sys.stdout.write(reviewing.as_json_lines(found))
+    elif arguments["output"]:
+        say(f"Wrote {len(found):,} rows to {arguments['output']}.")
+    else:
+        say(reviewing.as_table(found))
 
 
 @main.command()

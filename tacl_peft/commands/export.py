@@ -15,6 +15,7 @@ from tacl_peft.exporting.run_model import RunModel
 from tacl_peft.files import (
     check_movable,
     check_writable,
+    follow_umask,
     is_occupied,
     move_aside,
     write_text,
@@ -53,15 +54,17 @@ def write_export(
             base = form.write(model, folder)
         except SafetensorError as error:  # as it reports a full disk
             raise TaclError(f"Cannot write {output}: {first_line(error)}") from error
-        base.tokenizer.save_pretrained(folder)
-        manifest = Manifest(name, model.pick, model.task, base.max_length, model.result, threshold)
-        write_record(folder / MANIFEST, manifest)
-        write_text(folder / "README.md", model_card(manifest, base.name, base.prompt, output))
+        form.write_tokenizer(base.tokenizer, folder)
         difference = check_alike(*form.to_compare(model, folder))
+        quantised = form.shrink(model, folder)
+        described = model.task, base.max_length, model.result, threshold, quantised
+        write_record(folder / MANIFEST, manifest := Manifest(name, model.pick, *described))
+        write_text(folder / "README.md", model_card(manifest, base.name, base.prompt, output))
+        follow_umask(folder)
         move_aside(output)
         if output.exists():
             output.resolve().rmdir()  # an empty folder, which Windows would not replace
-    return Export(output, name, model.task.name, model.pick, difference, threshold)
+    return Export(output, name, model.task.name, model.pick, difference, threshold, quantised)
 
 
 def _threshold(model: RunModel, has_head: bool, accuracy: float) -> Threshold:

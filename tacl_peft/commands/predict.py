@@ -1,5 +1,6 @@
 """The command `predict`."""
 
+import os
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
@@ -9,9 +10,10 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from tacl_peft.config import TaskConfig
-from tacl_peft.console import progress
+from tacl_peft.console import log, progress
 from tacl_peft.data.loading import Origin
 from tacl_peft.data.reading.files import read_stream
+from tacl_peft.data.reading.in_memory import is_table, table_of
 from tacl_peft.data.reading.labelled import texts_for
 from tacl_peft.data.reading.table import Table
 from tacl_peft.data.spec import hints_of, spec_of
@@ -44,9 +46,10 @@ def predict_rows(
     answers.check(task)
     if isinstance(output, Path):
         check_output(output, data)
-    chunks, named = _chunks(data, hints, lines, task)
+    chunks, named = open_rows(data, hints, lines, task)
     first = next(chunks)
     columns = texts_for(task, first, named, task.label_column)
+    log.info(f"Reading the text from {', '.join(map(repr, columns))} of {first.source}.")
     classifier = open_classifier(model, task, choose_device(device))
     with ExitStack() as held:
         if isinstance(output, Path):
@@ -63,16 +66,19 @@ def predict_rows(
             yield from predictions
 
 
-def _chunks(
+def open_rows(
     data: Any, hints: Mapping[str, Any], lines: bool, task: Task
 ) -> tuple[Iterator[Table], tuple[str, ...]]:
     """Open the rows, and give the text columns that the user or the catalogue names."""
+    own = hints_of(checked(TaskConfig, {"task": STDIN, **hints}))
     if isinstance(data, str) and data == STDIN:
-        if sys.stdin.isatty():
-            raise InputError("Give predict a file, or pipe rows into it.")
-        own = hints_of(checked(TaskConfig, {"task": STDIN, **hints}))
+        if sys.stdin.isatty() and not lines:
+            raise InputError("Give predict a file, or pipe rows into it. To type texts: --lines")
         own = replace(own, lines=lines, expected=task.text_columns)
         return read_stream(sys.stdin.buffer, "stdin", "", own), own.text
+    is_split = isinstance(data, Mapping) and all(map(is_table, data.values()))
+    if not (isinstance(data, str | os.PathLike) or is_split):
+        return iter([table_of(data, task.text_columns)]), own.text
     spec, objects = spec_of(data, hints)
     if spec.limit:
         raise InputError(f"predict answers for every row, in order. Leave out @{spec.limit}.")

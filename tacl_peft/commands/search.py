@@ -3,20 +3,23 @@
 from contextlib import suppress
 
 from tacl_peft.commands.drafts import Drafts
+from tacl_peft.commands.older_model import ask_older_model
 from tacl_peft.commands.parts import Outcome, Parts
 from tacl_peft.commands.setup.prepare import Setup, prepared
 from tacl_peft.commands.setup.request import Request
 from tacl_peft.commands.setup.routes import Route, routes_of
 from tacl_peft.commands.setup.target_inputs import TargetInputs, read_target_inputs
-from tacl_peft.console import log
+from tacl_peft.console import log, status
 from tacl_peft.curriculum import Curriculum, Stage
 from tacl_peft.errors import InputError
 from tacl_peft.evaluation.conclusion import conclude, gather
 from tacl_peft.evaluation.finals import Finals, train_finals
+from tacl_peft.evaluation.growth import Added, compare_with_old
+from tacl_peft.evaluation.learning_curve import learning_curve
 from tacl_peft.evaluation.verdict import detectable_gain
 from tacl_peft.files import FORMAT
 from tacl_peft.runs.journal import Journal
-from tacl_peft.runs.result import Arm, Calibration, Fold, Result
+from tacl_peft.runs.result import Arm, Calibration, CurvePoint, Fold, Growth, Result
 from tacl_peft.store.tensors import is_intact
 from tacl_peft.training.ledger import Ledger
 from tacl_peft.views.report import write_report
@@ -27,12 +30,13 @@ def run_target(request: Request) -> Result:
     drafts = Drafts(request)
     with drafts.unless_refused(), prepared(request, read_target_inputs, drafts.first) as setup:
         routes = routes_of(setup)
+        added = ask_older_model(setup, request.older) if request.older else None
         with setup.opened() as (journal, ledger):
             work = _SearchRun(setup, journal, ledger, drafts)
             if result := setup.ranks.from_first(work.standing_result):
                 work.mend_weights(result)
             else:
-                result = work.finish(routes)
+                result = work.finish(routes, added)
             setup.ranks.from_first(lambda: log.info(f"The report is {write_report(request.run)}"))
             return result
 
@@ -73,12 +77,12 @@ class _SearchRun:
         finals.keep_node(winner)
         train_finals([finals])
 
-    def finish(self, routes: list[Route]) -> Result:
+    def finish(self, routes: list[Route], added: Added | None) -> Result:
         rows = len(self._target.task.in_scope(self._target.test))
         log.info(sensitivity(rows, detectable_gain(rows, len(self._target.folds))))
-        return self._conclude(self._parts.run(routes))
+        return self._conclude(self._parts.run(routes), added)
 
-    def _conclude(self, outcomes: list[Outcome]) -> Result:
+    def _conclude(self, outcomes: list[Outcome], added: Added | None) -> Result:
         config, target, sources = self._config, self._target, self._setup.inputs.sources
         (whole, *folds), (start, *fold_starts) = outcomes, self._setup.identity.starts
         winner, trials = whole.searched.winner, whole.searched.trials
@@ -121,9 +125,24 @@ class _SearchRun:
             max_length=start.max_length,
             cut=self._setup.cut,
             calibration=whole.calibrations,
+            learning_curve=self._learning_curve(winner),
+            growth=self._growth(added, whole, verdict.ship) if added else None,
         )
         self._ranks.from_first(lambda: self._run.write_result(result, rows, config))
         return result
+
+    def _learning_curve(self, winner: Curriculum) -> list[CurvePoint]:
+        tree, workers, _ = self._parts.equip(0)
+        # A node that trained on the pool's labels would flatter every point.
+        (start,) = tree.weights([() if tree.stages.holds_labels(winner) else winner])
+        return learning_curve(workers.tuner, start or {})
+
+    def _growth(self, added: Added, whole: Outcome, arm: Arm) -> Growth:
+        status().phase = "Comparing with the older model"
+        tree, workers, _ = self._parts.equip(0, whole.shrunk)
+        shipped = whole.searched.winner if arm == "curriculum" else ()
+        final = shipped, whole.rates[arm], whole.calibrations[arm]
+        return compare_with_old(added, tree, workers.tuner, *final)
 
 
 def _names(curriculum: Curriculum) -> list[str]:

@@ -1,5 +1,6 @@
 """When two rows are the same: ignoring case, spaces, punctuation and the order of a pair."""
 
+import hashlib
 import re
 import unicodedata
 from collections.abc import Set
@@ -12,6 +13,11 @@ _IGNORED_BYTES = bytes(code for code in range(128) if not chr(code).isalnum())
 
 def row_key(texts: Texts) -> str:
     return "\t".join(sorted(map(_letters, filter(None, texts))))
+
+
+def row_hash(texts: Texts) -> str:
+    """Give a short stand-in for a row's key."""
+    return hashlib.sha256(row_key(texts).encode()).hexdigest()[:12]
 
 
 def _letters(text: str) -> str:

@@ -11,7 +11,8 @@ from tacl_peft.data.catalogue.downloads import fetch, split_repository
 from tacl_peft.data.catalogue.local_copies import LOCAL_VARIABLE, files_in
 from tacl_peft.data.catalogue.public_tasks import CATALOGUE, GLUE_REPOSITORY, GLUE_VARIABLE
 from tacl_peft.data.reading.files import read_chunks, read_file
-from tacl_peft.data.reading.table import Table, from_dataset, from_frame, joined, text_of
+from tacl_peft.data.reading.in_memory import is_table, table_of
+from tacl_peft.data.reading.table import Table, joined, text_of
 from tacl_peft.data.spec import Spec
 from tacl_peft.data.task import Task
 from tacl_peft.errors import InputError, first_line
@@ -83,7 +84,7 @@ def _open(spec: Spec, objects: Objects) -> Splits:
         return {split: partial(_download, spec, split) for split in paths}
     data = _load_dataset(spec, place.location) if place.origin == "hf" else _given(spec, objects)
     return {
-        split: partial(_convert, f"{spec.name} ({split})" if len(data) > 1 else spec.name, rows)
+        split: partial(table_of, rows, (), f"{spec.name} ({split})" if len(data) > 1 else spec.name)
         for split, rows in data.items()
     }
 
@@ -126,16 +127,12 @@ def _download(spec: Spec, split: str) -> Table:
 def _given(spec: Spec, objects: Objects) -> Mapping[str, Any]:
     data = objects.get(spec.location)
     splits = data if isinstance(data, Mapping) else {"train": data}
-    if not all(hasattr(split, "to_dict") and hasattr(split, "shape") for split in splits.values()):
+    if not all(map(is_table, splits.values())):
         raise InputError(
             f"Expected a Dataset or DataFrame for {spec.name!r}, found {type(data).__name__}. "
             "Pass one from Python, or save it as a file."
         )
     return splits
-
-
-def _convert(source: str, data: Any) -> Table:
-    return from_dataset(source, data) if hasattr(data, "features") else from_frame(source, data)
 
 
 def _load_dataset(spec: Spec, location: str) -> Mapping[str, Any]:

@@ -43,6 +43,7 @@ class Part:
 @dataclass(frozen=True)
 class Target:
     task: Task
+    rows: Rows  # of its training table; under outer folds, those of the pool
     whole: Part  # the one whose model ships
     folds: tuple[Part, ...] = ()
 
@@ -54,7 +55,8 @@ class Target:
     def test(self) -> Rows:
         tests = [part.test for part in self.parts]
         texts = [texts for rows in tests for texts in rows.texts]
-        return replace(tests[0], texts=texts, labels=np.concatenate([r.labels for r in tests]))
+        labels = np.concatenate([rows.labels for rows in tests])
+        return replace(tests[0], texts=texts, labels=labels, lines=None)
 
 
 def load_target(
@@ -78,12 +80,14 @@ def load_target(
         keys |= keys_of(test)
         caps = how.test_rows, test_spec.limit if test_spec else None, len(test)
         cap = min(filter(None, caps))
-        target = Target(task, _part(_apart(task, rows, test), test, spec.limit, cap, how.seed))
+        target = Target(
+            task, rows, _part(_apart(task, rows, test), test, spec.limit, cap, how.seed)
+        )
     elif folds > 1:
         target = _folded(task, draw(rows, spec.limit, how.seed), folds, how)
     else:
         pool, test = map(rows.take, how.hold_out(rows, _TEST_SHARE, how.seed))
-        target = Target(task, _part(pool, test, spec.limit, how.test_rows, how.seed))
+        target = Target(task, rows, _part(pool, test, spec.limit, how.test_rows, how.seed))
     _check(target, spec)
     _warn_of_rare_classes(target)
     return target, keys
@@ -111,7 +115,7 @@ def _folded(task: Task, rows: Rows, count: int, how: Splitting) -> Target:
         Part(rows.take(np.flatnonzero(numbers != n)), rows.take(tested[numbers[tested] == n]), n)
         for n in np.unique(numbers[tested]).tolist()
     )
-    return Target(task, Part(rows, rows.take([])), folds)
+    return Target(task, rows, Part(rows, rows.take([])), folds)
 
 
 def _check(target: Target, spec: Spec) -> None:

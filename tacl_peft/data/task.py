@@ -65,6 +65,7 @@ class Rows:
     labels: np.ndarray  # as `kind` encodes them
     kind: Kind
     unseen: tuple[str, ...] = ()  # labels that training never saw, numbered after its classes
+    lines: np.ndarray | None = None  # in their file, or else their positions; both from 1
 
     @classmethod
     def unlabelled(cls, texts: list[Texts]) -> Self:
@@ -79,7 +80,9 @@ class Rows:
 
     def take(self, numbers: Iterable[int]) -> Self:
         index = np.fromiter(numbers, int)
-        return replace(self, texts=[self.texts[n] for n in index], labels=self.labels[index])
+        texts, lines = [self.texts[n] for n in index], self.lines
+        lines = None if lines is None else lines[index]
+        return replace(self, texts=texts, labels=self.labels[index], lines=lines)
 
     def digest(self) -> str:
         digest = hashlib.sha256(self.labels.tobytes())

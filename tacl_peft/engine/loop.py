@@ -20,7 +20,7 @@ from tacl_peft.engine.cohort import Cohort
 from tacl_peft.engine.encoding import encode, longest_first
 from tacl_peft.engine.epoch import EpochCohort
 from tacl_peft.engine.examples import Examples
-from tacl_peft.engine.heads.forward import head_of, logits
+from tacl_peft.engine.heads.forward import logits_of
 from tacl_peft.engine.job import Job, Pooling, Recipe, Trained, Weights
 from tacl_peft.engine.memory import Load, Memory
 from tacl_peft.engine.objectives import OBJECTIVES
@@ -103,11 +103,8 @@ class Engine:
 
     def predict(self, weights: Sequence[Weights], examples: Examples) -> list[np.ndarray]:
         """Give the logits, [rows, outputs], under each of `weights` and its own head."""
-        outputs = []
-        for member, pooled in zip(weights, self.features(weights, examples), strict=True):
-            heads = {name: tensor[None] for name, tensor in head_of(member).items()}
-            outputs.append(logits(self.base.head, heads, pooled[None])[0].numpy())
-        return outputs
+        pooled = self.features(weights, examples)
+        return [logits_of(self.base.head, *own) for own in zip(weights, pooled, strict=True)]
 
     def _load(self, lengths: Sequence[np.ndarray]) -> Load:
         """Describe the largest of the batches that have these lengths."""

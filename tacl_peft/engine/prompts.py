@@ -46,7 +46,7 @@ def with_prompt(tokenizer: Any, prompt: str) -> Any:
 
 
 def with_prefix(tokenizer: Any, ids: Sequence[int], purpose: str, instead: str) -> Any:
-    """Make a tokenizer that adds `ids`. It is generic: `BertTokenizer` resets its template."""
+    """Make a tokenizer that adds `ids`."""
     if not hasattr(tokenizer, "backend_tokenizer"):
         raise InputError(
             f"{purpose} needs a fast tokenizer, which {type(tokenizer).__name__} is not. "
@@ -65,11 +65,16 @@ def with_prefix(tokenizer: Any, ids: Sequence[int], purpose: str, instead: str) 
             for own in sorted({*ids, *single.ids, *pair.ids})
         ],
     )
+    return generic(backend, tokenizer)
+
+
+def generic(backend: Any, like: Any) -> Any:
+    """Wrap an edited tokenizer. A model's own class, such as BERT's, drops the edits on reload."""
     return PreTrainedTokenizerFast(
         tokenizer_object=backend,
-        model_max_length=tokenizer.model_max_length,
-        model_input_names=tokenizer.model_input_names,
-        **tokenizer.special_tokens_map,
+        model_max_length=like.model_max_length,
+        model_input_names=like.model_input_names,
+        **like.special_tokens_map,
     )
 
 

@@ -5,6 +5,7 @@ from itertools import chain
 
 import numpy as np
 
+from tacl_peft.data.leaks import row_hash
 from tacl_peft.data.metrics import METRICS, is_constant
 from tacl_peft.data.target import Target
 from tacl_peft.data.task import Task
@@ -40,6 +41,7 @@ def gather(target: Target, parts: Sequence[Mapping[Arm, Sequence[Final]]]) -> Te
         reliability={arm: own for arm in parts[0] if test.classes and (own := reliability(arm))},
         other=task.other_among(test.classes),
         other_is_class=task.other in task.kind.classes,
+        pool=sorted(map(row_hash, target.whole.pool.texts)),
     )
 
 

@@ -1,21 +1,43 @@
 """A stock model and the run's own, and the check that they answer alike."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
 
 from tacl_peft.console import progress
+from tacl_peft.data.reading.table import text_of
 from tacl_peft.data.task import Task, Texts
 from tacl_peft.engine.lengths import as_inputs
 from tacl_peft.engine.loop import Engine
 from tacl_peft.errors import TaclError
+from tacl_peft.exporting.cleaning import UNCLEAN
 from tacl_peft.exporting.run_model import RunModel
 
-_BATCH = 32
+BATCH = 32
 _TOLERANCE = 1e-3  # relative to the largest logit, or to 1; float error is near 1e-5
+
+
+class Predictor(Protocol):
+    @property
+    def task(self) -> Task: ...
+
+    def logits(self, texts: Sequence[Texts]) -> np.ndarray:
+        """Give [rows, outputs]."""
+
+
+def in_batches(
+    task: Task, texts: Sequence[Texts], size: int, logits: Callable[[list[Any]], np.ndarray]
+) -> np.ndarray:
+    """Give all the rows' `logits`. Texts that are alike in length go together, to save padding."""
+    order = np.argsort([sum(map(len, row)) for row in texts], kind="stable")
+    found = np.zeros((len(texts), task.kind.outputs), np.float32)
+    for start in progress(range(0, len(texts), size), "Predicting", "batch"):
+        rows = order[start : start + size]
+        found[rows] = logits(as_inputs([texts[row] for row in rows]))
+    return found
 
 
 @dataclass(frozen=True)
@@ -26,17 +48,13 @@ class Classifier:
     model: Any
     tokenizer: Any
 
-    @torch.no_grad()
     def logits(self, texts: Sequence[Texts]) -> np.ndarray:
-        """Give [rows, outputs]. Texts that are alike in length go together, to save padding."""
-        order = np.argsort([sum(map(len, row)) for row in texts], kind="stable")
-        found = np.zeros((len(texts), self.task.kind.outputs), np.float32)
-        for start in progress(range(0, len(texts), _BATCH), "Predicting", "batch"):
-            rows = order[start : start + _BATCH]
-            batch = as_inputs([texts[row] for row in rows])
-            inputs = self.tokenizer(batch, truncation=True, padding=True, return_tensors="pt")
-            found[rows] = self.model(**inputs.to(self.model.device)).logits.cpu().numpy()
-        return found
+        return in_batches(self.task, texts, BATCH, self._logits)
+
+    @torch.inference_mode()
+    def _logits(self, batch: list[Any]) -> np.ndarray:
+        inputs = self.tokenizer(batch, truncation=True, padding=True, return_tensors="pt")
+        return self.model(**inputs.to(self.model.device)).logits.cpu().numpy()
 
 
 class Unmerged:
@@ -53,13 +71,21 @@ class Unmerged:
         return self._view.logits(self.engine, self.weights, examples)
 
 
-def check_alike(reloaded: Classifier, unmerged: Unmerged) -> float:
+def sample_texts(task: Task, *more: str) -> list[Texts]:
+    samples = ["Good.", "Why was the café's bill so HIGH?", *more, "It rained on 3 of the days."]
+    return list(zip(*[samples, samples[::-1]][: 1 + task.is_pair], strict=True))
+
+
+def check_alike(reloaded: Predictor, unmerged: Unmerged) -> float:
     """Give the largest difference of their logits, from raw texts, or fail if it is too large."""
-    too_long = "This sentence goes on, and on. " * unmerged.engine.base.max_length
-    samples = ["Good.", "Why was the café's bill so HIGH?", too_long, "It rained on 3 of the days."]
-    texts = list(zip(*[samples, samples[::-1]][: 1 + unmerged.task.is_pair], strict=True))
-    expected = unmerged.logits(texts)
-    difference = float(np.abs(reloaded.logits(texts) - expected).max())
+    base = unmerged.engine.base
+    too_long = "This sentence goes on, and on. " * base.max_length
+    unclean = UNCLEAN if hasattr(base.tokenizer, "backend_tokenizer") else ()
+    texts = sample_texts(unmerged.task, too_long, *unclean)
+    expected = unmerged.logits([tuple(map(text_of, row)) for row in texts])
+    # Alone too, since a graph may have been fixed to one size of batch, or to one with padding.
+    found = np.concatenate([reloaded.logits(texts), reloaded.logits(texts[:1])])
+    difference = float(np.abs(found - np.concatenate([expected, expected[:1]])).max())
     if not difference <= _TOLERANCE * max(1.0, np.abs(expected).max()):
         raise TaclError(
             f"The export's logits differ from the run's by {difference:.2g}, so nothing "

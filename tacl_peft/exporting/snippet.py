@@ -1,4 +1,4 @@
-"""The part of a card's code that builds a pipeline's input, and reads its answer."""
+"""A card's code, which builds the model's input and reads its answer as `predict` does."""
 
 from tacl_peft.data.task import Task
 from tacl_peft.outputs import Threshold
@@ -7,6 +7,48 @@ from tacl_peft.outputs import Threshold
 def classifying(task: Task, threshold: Threshold | None) -> str:
     """Give code that calls the pipeline `classify`, and answers as `predict` does."""
     return f"{_input(task)}\n{_answer(task, threshold)}"
+
+
+def running_onnx(folder: str, task: Task, threshold: Threshold | None) -> str:
+    """Give code that needs only ONNX Runtime and `tokenizers`."""
+    arguments = 'text["text"], text["text_pair"] or None' if task.is_pair else "text"
+    return f"""\
+import json
+from pathlib import Path
+
+import numpy as np
+from onnxruntime import InferenceSession
+from tokenizers import Tokenizer
+
+folder = Path({folder!r})
+session = InferenceSession(folder / "model.onnx")
+tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+labels = json.loads((folder / "config.json").read_bytes())["id2label"]
+
+{_input(task)}
+coded = tokenizer.encode({arguments})
+known = {{
+    "input_ids": coded.ids,
+    "attention_mask": coded.attention_mask,
+    "token_type_ids": coded.type_ids,
+}}
+inputs = {{own.name: np.array([known[own.name]], np.int64) for own in session.get_inputs()}}
+logits = session.run(["logits"], inputs)[0][0]
+{_from_logits(task, threshold)}
+print(answer)"""
+
+
+def _from_logits(task: Task, threshold: Threshold | None) -> str:
+    if task.kind.several:
+        return "answer = [labels[str(number)] for number in np.flatnonzero(logits > 0)]"
+    if task.kind.outputs == 1:
+        return "answer = float(logits[0])"
+    best = "answer = labels[str(logits.argmax())]"
+    if not threshold:
+        return best
+    return f"""\
+score = 1 / np.exp(logits - logits.max()).sum()
+{best} if score >= {threshold.min_score!r} else {task.other!r}"""
 
 
 def _input(task: Task) -> str:

@@ -10,7 +10,7 @@ from tacl_peft.console import log
 from tacl_peft.data.reading.table import Table
 from tacl_peft.data.task import Task
 from tacl_peft.errors import InputError
-from tacl_peft.exporting.classifiers import Classifier, Unmerged
+from tacl_peft.exporting.classifiers import Predictor
 from tacl_peft.outputs import Prediction
 
 
@@ -60,7 +60,7 @@ class Answers:
 
 
 def predict_table(
-    classifier: Classifier | Unmerged, table: Table, columns: Sequence[str], answers: Answers
+    classifier: Predictor, table: Table, columns: Sequence[str], answers: Answers
 ) -> list[Prediction]:
     rows = [{name: own[n] for name, own in table.columns.items()} for n in range(len(table))]
     texts = list(map(classifier.task.texts_of, table.texts(columns)))

@@ -5,11 +5,14 @@ from pathlib import Path
 import torch
 
 from tacl_peft.data.task import Task
-from tacl_peft.errors import InputError, first_line
-from tacl_peft.exporting.classifiers import Classifier, Unmerged
+from tacl_peft.engine.hardware import choose_device
+from tacl_peft.errors import InputError, TaclError, first_line
+from tacl_peft.exporting.classifiers import Classifier, Predictor, Unmerged
 from tacl_peft.exporting.formats import FORMATS
 from tacl_peft.exporting.manifest import MANIFEST, Manifest
 from tacl_peft.exporting.run_model import RunModel, choose_task
+from tacl_peft.inference.answers import Answers
+from tacl_peft.inference.loaded import Model
 from tacl_peft.runs.folder import RunFolder
 from tacl_peft.runs.records import read_record
 
@@ -28,7 +31,12 @@ def own_min_score(path: Path) -> float | None:
     return threshold.min_score if threshold else None
 
 
-def open_classifier(path: Path, task: Task, device: torch.device) -> Classifier | Unmerged:
+def load_model(path: Path, name: str | None, device: str) -> Model:
+    predictor = open_classifier(path, task_of(path, name), choose_device(device))
+    return Model(predictor, Answers(None, own_min_score(path)))
+
+
+def open_classifier(path: Path, task: Task, device: torch.device) -> Predictor:
     """Load the model. Of a run, it is the one that `export` would take."""
     if _is_run(path):
         trained = RunModel(path, None, task.name)
@@ -36,17 +44,14 @@ def open_classifier(path: Path, task: Task, device: torch.device) -> Classifier 
         if trained.view.variant.texts_apart:
             return Unmerged(trained, device)
         base = trained.merged()
-        classifier = Classifier(task, base.model, base.tokenizer)
-    else:
-        manifest = _manifest(path)
-        try:
-            classifier = FORMATS[manifest.layout].load(path, manifest.task)
-        except Exception as error:  # the Hub client and each file format raise their own kinds
-            raise InputError(
-                f"Cannot load {path}: {first_line(error)}\nExport it again."
-            ) from error
-    classifier.model.to(device)
-    return classifier
+        return Classifier(task, base.model.to(device), base.tokenizer)
+    manifest = _manifest(path)
+    try:
+        return FORMATS[manifest.layout].load(path, manifest.task, device)
+    except TaclError:
+        raise
+    except Exception as error:  # the Hub client and each file format raise their own kinds
+        raise InputError(f"Cannot load {path}: {first_line(error)}\nExport it again.") from error
 
 
 def _is_run(path: Path) -> bool:

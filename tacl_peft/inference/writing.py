@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TextIO
 
+from tacl_peft.data.reading.table import is_missing
 from tacl_peft.errors import InputError
 from tacl_peft.files import check_writable
 from tacl_peft.outputs import Prediction
@@ -46,6 +47,8 @@ class PredictionWriter:
 
     def _write_csv(self, records: list[dict[str, object]]) -> None:
         writer, shown = csv.writer(self._file, lineterminator="\n"), self._file.isatty()
+        if not records:
+            return
         if not self._columns:
             self._columns = list(records[0])
             writer.writerow(csv_cell(name, shown) for name in self._columns)
@@ -65,7 +68,7 @@ class PredictionWriter:
             name = column
             while name in answer or (name != column and name in prediction.row):
                 name = f"input_{name}"
-            record[name] = cell if cell == cell else None  # NaN is not JSON
+            record[name] = None if is_missing(cell) else cell  # NaN is not JSON
         return record | answer
 
     def _answer(self, prediction: Prediction) -> dict[str, object]:

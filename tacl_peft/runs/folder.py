@@ -39,7 +39,7 @@ class RunFolder:
         self.path = path
         self.journal = path / "journal.jsonl"
         self.report, self._tested = path / "report.html", path / "predictions.json"
-        self._config, self._identity = path / "config.yaml", path / "run.json"
+        self.settings, self._identity = path / "config.yaml", path / "run.json"
         self._result, self.draft = path / "result.json", path / "draft.safetensors"
         self.multitask_final = self.final("multitask")
         self.checkpoint = path / "checkpoint.safetensors"  # of a multi-task run, until it ends
@@ -51,10 +51,10 @@ class RunFolder:
         return self.draft.is_file() and not self._result.exists()
 
     def config(self) -> Config:
-        return load_config(self._config)
+        return load_config(self.settings)
 
     def config_if_any(self) -> Config | None:
-        return self.config() if self.exists() and self._config.exists() else None
+        return self.config() if self.exists() and self.settings.exists() else None
 
     def has_settings(self, config: Config) -> bool:
         """Say whether the run has all these settings, its limits included."""
@@ -76,6 +76,14 @@ class RunFolder:
         if self.identity().command == "multitask":
             return self.multitask_result()
         return self.search_result()
+
+    def target_result(self, use: str) -> Result:
+        """Give the result, for a `use` that a multi-task run cannot serve."""
+        if not isinstance(result := self.result(), Result):
+            raise InputError(
+                f"{self.path} is a multi-task run. {use} takes one of search or train."
+            )
+        return result
 
     def search_result(self) -> Result:
         return read_record(self._result, Result)
@@ -107,7 +115,7 @@ class RunFolder:
     def _write_config(self, config: Config) -> None:
         settings = config.model_dump(mode="json", exclude_none=True, exclude={"compare"})
         text = yaml.safe_dump({"format": FORMAT} | settings, sort_keys=False, allow_unicode=True)
-        write_text(self._config, text)
+        write_text(self.settings, text)
 
     def node(self, node: str) -> Path:
         return self.path / "nodes" / f"{node}.safetensors"
@@ -160,7 +168,7 @@ class RunFolder:
             else:
                 write_record(self._identity, identity)
             # An old result keeps its own limits beside it, until a new one is there.
-            if not (self._result.exists() and self._config.exists()):
+            if not (self._result.exists() and self.settings.exists()):
                 self._write_config(config)
             for folder in self.path, self.node("").parent, self.final(None).parent:
                 for path in leftovers(folder):

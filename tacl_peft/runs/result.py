@@ -87,6 +87,29 @@ class Verdict:
 
 
 @dataclass(frozen=True)
+class CurvePoint:
+    """What a fitted head scores on rows of the pool that it did not see, with so many labels."""
+
+    rows: int
+    score: float
+    low: float  # of the draws of those rows
+    high: float
+
+
+@dataclass(frozen=True)
+class Growth:
+    """A run that went on `--from` another, against it, on rows that neither model trained on."""
+
+    rows: int  # that were added, and could be held out
+    in_new_classes: int  # of those
+    outcome: Literal["better", "worse", "unclear", "too few"]
+    old: float | None = None
+    new: float | None = None
+    low: float | None = None  # of the 95% interval of the new score less the old
+    high: float | None = None
+
+
+@dataclass(frozen=True)
 class Cost:
     """What the whole run took, over all its commands."""
 
@@ -130,6 +153,8 @@ class Result:
     max_length: int | None = None
     cut: int | None = None  # rows of the pool that are longer
     calibration: dict[Arm, Calibration] = field(default_factory=dict)
+    learning_curve: list[CurvePoint] = field(default_factory=list)
+    growth: Growth | None = None
 
     @property
     def final_share(self) -> float | None:

@@ -51,6 +51,13 @@ def calibrated(logits: np.ndarray, calibration: Calibration) -> np.ndarray:
     return logits / calibration.temperature - np.array(calibration.cuts or 0.0)
 
 
+def decided(task: Task, logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Answer held-out rows. Several labels get thresholds from them, as a final's do."""
+    if task.kind.several:
+        logits = calibrated(logits, fit_calibration(task, logits, labels))
+    return task.kind.decide(logits)
+
+
 def folded_in(weights: Weights, calibration: Calibration) -> Weights:
     """Give the model whose own logits are `calibrated`."""
     cuts, temperature = torch.tensor(calibration.cuts or 0.0), calibration.temperature

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+import torch
 from scipy.optimize import minimize_scalar
 
 from tacl_peft.data.class_weights import class_weights
@@ -15,11 +16,13 @@ from tacl_peft.data.samplers import shuffled_batches, steps_for
 from tacl_peft.data.splits import fold_numbers
 from tacl_peft.data.task import Rows, Task
 from tacl_peft.engine.examples import Examples
+from tacl_peft.engine.heads.forward import logits_of
 from tacl_peft.engine.job import Head, Job, Trained, Weights
 from tacl_peft.engine.loop import Engine
+from tacl_peft.engine.objectives.supervised import heads_for
 from tacl_peft.errors import InputError
 from tacl_peft.runs.result import Calibration, Shrunk
-from tacl_peft.training.calibration import calibrated, fit_calibration, folded_in, row_losses
+from tacl_peft.training.calibration import decided, fit_calibration, folded_in, row_losses
 from tacl_peft.training.estimates import Validation, resamples
 
 _FAILED = Validation(math.nan, math.nan, math.nan, constant=False)
@@ -141,6 +144,20 @@ class Tuner:
             (found,) = self.calibrations([(half, [start]) for half in self.halves], [_NO_TRAINING])
         return folded_in(weights, found)
 
+    def frozen_logits(self, start: Weights, splits: Sequence[Split]) -> list[np.ndarray]:
+        """Give each split's held logits, from a head that is only fitted. It encodes once."""
+        rows = Examples.join([self.examples, self._names]) if self._names else self.examples
+        (features,) = self.engine.features([start], rows)
+        pooled, names = features[: len(self.examples)], features[len(self.examples) :]
+        jobs = [self._job(start, self.examples.take(s.train), _NO_TRAINING, 0) for s in splits]
+        samples = [torch.cat([pooled[split.train], names]) for split in splits]
+        anatomy = self.engine.base.head
+        heads = heads_for(anatomy, self.engine.recipe.fit, jobs, samples)
+        return [
+            logits_of(anatomy, head, pooled[split.held])
+            for head, split in zip(heads, splits, strict=True)
+        ]
+
     def has_own_calibration(self, is_fold: bool) -> bool:
         """Say whether finals need one. Thresholds change a score, and a temperature does not."""
         kind, wanted = self.task.kind, self.settings.calibrates and not is_fold
@@ -195,11 +212,7 @@ class Tuner:
         if not np.isfinite(logits).all():
             return _FAILED
         kind, metric, weights = self.task.kind, self.task.score, self._weights(labels)
-        predictions = kind.decide(logits)
-        if kind.several:  # as a final, it has thresholds
-            predictions = kind.decide(
-                calibrated(logits, fit_calibration(self.task, logits, labels))
-            )
+        predictions = decided(self.task, logits, labels)
 
         def losses_at(scale: float) -> np.ndarray:
             return weights * row_losses(kind, scale * logits, labels)

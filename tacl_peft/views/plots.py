@@ -3,6 +3,7 @@
 import io
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import astuple
 
 import numpy as np
 from markupsafe import Markup
@@ -12,6 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from tacl_peft.runs.reliability import Reliability
+from tacl_peft.runs.result import CurvePoint
 
 _BLUE, _GREY = "#1f5fa8", "#8a929c"
 _MOST_POINTS, _LONGEST_NAME = 2000, 32
@@ -58,6 +60,15 @@ def epoch_chart(metric: str, scores: Sequence[float], best: int) -> Markup:
         axes.plot(range(1, len(scores) + 1), 100 * np.array(scores), "o-", color=_BLUE)
         axes.axvline(best, color="black", linestyle=":", linewidth=1)
         axes.locator_params("x", integer=True, min_n_ticks=1)
+    return _inline(svg)
+
+
+def learning_chart(metric: str, curve: Sequence[CurvePoint]) -> Markup:
+    rows, scores, lows, highs = np.array([astuple(point) for point in curve]).T
+    with _chart("labelled rows", f"{metric}, estimated") as (axes, svg):
+        axes.fill_between(rows, 100 * lows, 100 * highs, color=_BLUE, alpha=0.15, linewidth=0)
+        axes.plot(rows, 100 * scores, "o-", color=_BLUE)
+        axes.set_xlim(left=0)
     return _inline(svg)
 
 

@@ -35,7 +35,8 @@ def _search(run: RunFolder, result: Result) -> dict[str, Any]:
         for probe in tree.probes[::-1]
         if (points := best_over_time(journal, probe))
     ]
-    return {"tree": tree, "progress": progress}
+    curve = result.learning_curve and plots.learning_chart(result.metric, result.learning_curve)
+    return {"tree": tree, "progress": progress, "learning": curve}
 
 
 def _multitask(result: MultitaskResult) -> dict[str, Any]:

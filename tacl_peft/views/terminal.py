@@ -24,6 +24,7 @@ def summary(result: Result | MultitaskResult) -> str:
     ranges = {arm: f"  ({text})" for arm, text in wording.intervals(result).items()}
     return "\n".join(
         [
+            *([wording.growth_sentence(result.growth, result.metric)] if result.growth else []),
             wording.verdict_sentence(result),
             *wording.cautions(result),
             "",
@@ -104,11 +105,14 @@ def inspection_table(found: Inspection) -> str:
 
 
 def export_sentence(done: Export) -> str:
-    text = (
+    lines = [
         f"Wrote the {done.pick or done.task} model to {done.path} ({done.format}). "
-        f"Reloaded, its logits are within {done.difference:.1e} of the run's."
-    )
-    return f"{text}\n{wording.threshold_sentence(done.threshold)}" if done.threshold else text
+        f"Reloaded{' before the rounding' if done.quantised else ''}, its logits are within "
+        f"{done.difference:.1e} of the run's.",
+        wording.quantised_sentence(done.quantised) if done.quantised else "",
+        wording.threshold_sentence(done.threshold) if done.threshold else "",
+    ]
+    return "\n".join(filter(None, lines))
 
 
 def evaluation_tables(found: Evaluation) -> str:

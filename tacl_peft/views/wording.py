@@ -6,10 +6,10 @@ from statistics import fmean
 from tacl_peft.console import duration
 from tacl_peft.curriculum import brief, spell
 from tacl_peft.errors import some_of
-from tacl_peft.outputs import Threshold
+from tacl_peft.outputs import Quantised, Threshold
 from tacl_peft.runs.entries import EndedEpoch, Trial
 from tacl_peft.runs.multitask import MultitaskResult
-from tacl_peft.runs.result import Arm, Cost, OutOfScope, Result
+from tacl_peft.runs.result import Arm, Cost, Growth, OutOfScope, Result
 
 OPTIMISTIC = (
     "No test row was out of scope, so these shares are optimistic: live traffic has such rows. "
@@ -58,6 +58,35 @@ def _against_direct(result: Result) -> str:
     delta, low, high = (points(own, "+") for own in (verdict.delta, verdict.low, verdict.high))
     gain = f"{delta} points (95% interval {low} to {high})"
     return f"{finding}: {gain}. Ship the {verdict.ship} model."
+
+
+def growth_sentence(growth: Growth, metric: str) -> str:
+    added = f"{growth.rows:,} added row{'s' if growth.rows != 1 else ''}"
+    if growth.old is None or growth.new is None or growth.low is None or growth.high is None:
+        return f"With {added}, there are too few to tell whether this model beats the older one."
+    finding = {
+        "better": "This model is better than the older one",
+        "worse": "This model is worse than the older one",
+    }.get(growth.outcome, "The added rows are too few to tell this model from the older one")
+    text = (
+        f"{finding}: {metric} {points(growth.new)} against {points(growth.old)} on {added}, each "
+        f"held out in turn (95% interval of the gain {points(growth.low, '+')} to "
+        f"{points(growth.high, '+')})."
+    )
+    if growth.in_new_classes:
+        text += f" Of those, {growth.in_new_classes:,} have a class that the older model lacks."
+    return text
+
+
+def curve_sentence(result: Result) -> str:
+    *_, half, whole = result.learning_curve
+    finding = "More labels would probably help."
+    if whole.score - half.score < 0.01 or whole.low <= half.high:
+        finding = "That shows no clear gain from more labels."
+    return (
+        f"From {half.rows:,} to {whole.rows:,} rows, the estimate went from {points(half.score)} "
+        f"to {points(whole.score)}. {finding}"
+    )
 
 
 def cautions(result: Result) -> list[str]:
@@ -121,6 +150,22 @@ def threshold_sentence(found: Threshold) -> str:
         text += f", and {found.accuracy:.1%} of those are right"
     outside = f" Of all the rows, {found.out_of_scope:,} are out of scope."
     return f"{text}.{outside if found.out_of_scope else ''}"
+
+
+def quantised_sentence(found: Quantised) -> str:
+    (large, small), (slow, fast) = found.bytes, found.milliseconds
+    text = (
+        f"In int8 it takes {small / 1e6:.1f} MB and {fast:.1f} ms for a row, against "
+        f"{large / 1e6:.1f} MB and {slow:.1f} ms."
+    )
+    if not found.rows:
+        return f"{text} This run keeps no test rows, so check its score with evaluate."
+    changed = "" if found.changed is None else f"{found.changed:,} change their label, and "
+    before, after = map(points, found.scores)
+    text += f" Of {found.rows:,} test rows, {changed}{found.metric} goes from {before} to {after}."
+    if found.trained_on:
+        text += " This model trained on those rows, so new ones may lose more: try evaluate."
+    return text
 
 
 def how_tested(result: Result) -> str:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -75,6 +76,17 @@ def for_search(config: Config) -> Lineup:
 
 def for_train(config: Config) -> Lineup:
     return _with_curriculum(config, *_resolve(parser_of(config), config.target, config.tasks))
+
+
+def for_target_alone(config: Config) -> Lineup:
+    """Give the target and its test rows. It does not matter if a source's file has gone."""
+    parser, present = parser_of(config), []
+    for own in config.tasks:
+        with suppress(InputError):
+            _listed(parser, [own])
+            present.append(own)
+    target, _ = _resolve(parser, config.target, present)
+    return _named(config.model_copy(update={"unlabelled": None}), target, [])
 
 
 def for_multitask(config: Config) -> Lineup:

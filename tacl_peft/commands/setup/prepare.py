@@ -20,6 +20,7 @@ from tacl_peft.engine.language import check_language
 from tacl_peft.engine.lengths import measure_lengths
 from tacl_peft.engine.loop import Engine
 from tacl_peft.errors import InputError
+from tacl_peft.exporting.manifest import is_classifier
 from tacl_peft.files import check_writable
 from tacl_peft.runs.entries import Entry
 from tacl_peft.runs.identity import Identity, Start
@@ -84,6 +85,12 @@ def prepared(
     request = replace(request, config=config)
     with closing(Sources()) as sources:
         inputs = read(request, sources)
+        for model in filter(is_classifier, config.named_models()):
+            log.warning(
+                f"{model} is an exported classifier. As a base it loses its head, so the new model "
+                "knows only these rows and their classes. To add rows to an old model, put them in "
+                "its file, and run: tacl-peft train --from RUN --target grown.csv"
+            )
         bases = wiring.bases_of(config, device, request.lineup.has_mlm, inputs.pools)
         contest = wiring.contest_of(config, device, bases, request.started)
         if first_model:

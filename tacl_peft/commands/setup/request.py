@@ -10,9 +10,10 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from tacl_peft.commands.setup.continuing import inherited
 from tacl_peft.commands.setup.lineup import LINEUPS, Lineup
 from tacl_peft.commands.setup.strategy import MakeStrategy, choose_probes, choose_strategy
-from tacl_peft.config import Config
+from tacl_peft.config import CUSTOM, Config
 from tacl_peft.data.loading import Objects
 from tacl_peft.data.spec import as_text
 from tacl_peft.errors import InputError
@@ -37,6 +38,7 @@ class Request:
     earlier: Identity | None  # of the run that it resumes
     force: bool
     started: float
+    older: RunFolder | None = None  # that `train --from` goes on from
 
     @property
     def searches(self) -> bool:
@@ -50,6 +52,7 @@ def make_request(
     settings: Mapping[str, object],
     output: Path,
     force: bool,
+    older: RunFolder | None = None,
 ) -> Request:
     """Check a call's arguments. What they leave out is as it was when the run at `output` began."""
     started, run = time.perf_counter(), RunFolder(output)
@@ -59,10 +62,14 @@ def make_request(
     for key, value in own.items():
         if not (callable(value) or (key == "strategy" and isinstance(value, Strategy))):
             raise InputError(f"Expected a name or a {key.title()} for {key}, found {value!r}.")
-        given[key] = f"custom:{getattr(value, '__qualname__', type(value).__qualname__)}"
+        given[key] = CUSTOM + getattr(value, "__qualname__", type(value).__qualname__)
     earlier = run.identity() if run.exists() and not force else None
     kept = earlier.defaults if earlier else None
-    load = partial(load_config, None if path is None else Path(path), given, settings, kept=kept)
+    if older and path:
+        raise InputError("--from takes that run's config. Change it with flags or --set.")
+    layers = [inherited(older, output, given)] if older else []
+    path = older.settings if older else path
+    load = partial(load_config, Path(path) if path else None, *layers, given, settings, kept=kept)
     config = load()
     lineup = LINEUPS[command](config)
     if config.effort == "auto":
@@ -72,7 +79,7 @@ def make_request(
         make_strategy = _maker(own["strategy"]) if "strategy" in own else choose_strategy(config)
         probes = choose_probes(config, own.get("probe"))
     asked = command, config, defaults_for(config, kept), lineup, objects
-    return Request(*asked, make_strategy, probes, run, earlier, force, started)
+    return Request(*asked, make_strategy, probes, run, earlier, force, started, older)
 
 
 def effort_of(command: str, device: str, kept: Mapping[str, Any] | None) -> str:

@@ -8,10 +8,12 @@ from tacl_peft.commands.setup.inputs import Inputs
 from tacl_peft.commands.setup.lineup import Lineup
 from tacl_peft.commands.setup.request import Request
 from tacl_peft.commands.setup.wiring import tuner_settings
+from tacl_peft.config import Config
 from tacl_peft.console import log, progress
 from tacl_peft.curriculum import Stage
 from tacl_peft.data.class_weights import class_weights
 from tacl_peft.data.label_names import label_texts
+from tacl_peft.data.loading import Objects
 from tacl_peft.data.sources import Sources
 from tacl_peft.data.spec import Spec
 from tacl_peft.data.target import Part, Splitting, Target, load_target
@@ -23,6 +25,7 @@ from tacl_peft.runs.identity import Start
 from tacl_peft.training.starts import Contest
 from tacl_peft.training.tuner import Tuner, TunerSettings, probe_splits
 
+POOL, TEST_ROWS = "the pool", "the test rows"  # among a run's digests
 _FLAGS_FOR_A_SOURCE = (
     "The flags settle the target alone. For a source, they are keys in a config, "
     "as in `tasks: [{task: old.csv, label: topic}]`."
@@ -61,14 +64,18 @@ class TargetInputs(Inputs):
         return less_test_text(self.unlabelled, part.test.texts) if self.unlabelled else part.pool
 
 
+def target_of(config: Config, lineup: Lineup, objects: Objects) -> tuple[Target, set[str]]:
+    splitting = Splitting(config.folds, config.test_rows, config.seed, config.fold_likeness)
+    return load_target(lineup.tasks[0], lineup.test, objects, splitting, config.other)
+
+
 def read_target_inputs(request: Request, sources: Sources) -> TargetInputs:
     config, lineup, objects = request.config, request.lineup, request.objects
-    splitting = Splitting(config.folds, config.test_rows, config.seed, config.fold_likeness)
-    target, keys = load_target(lineup.tasks[0], lineup.test, objects, splitting, config.other)
+    target, keys = target_of(config, lineup, objects)
     task, pool = target.task, target.whole.pool
     log.info(_describe(target))
     class_weights(config.class_weights, task, pool.labels)  # or refuses the setting
-    named, unlabelled = {"the pool": pool, "the test rows": target.test}, None
+    named, unlabelled = {POOL: pool, TEST_ROWS: target.test}, None
     meanings = label_texts(task, config.describe)
     if config.describe is not None:
         if config.as_published or not config.name_weight:

@@ -11,7 +11,7 @@ from typing import IO, Any
 import clevercsv
 
 from tacl_peft.data.reading.columns import Hints
-from tacl_peft.data.reading.decoding import lines_of
+from tacl_peft.data.reading.decoding import Lines
 from tacl_peft.data.reading.json_rows import read_json
 from tacl_peft.data.reading.separated import read_lines, read_separated
 from tacl_peft.data.reading.table import CHUNK_ROWS, Table, check_cells, from_dataset, joined
@@ -69,9 +69,10 @@ def _chunks(file: IO[bytes], source: str, suffix: str, hints: Hints) -> Iterator
         return _read_parquet(file, source)
     if suffix in (".xlsx", ".xlsm"):
         return read_workbook(file, source, hints)
-    lines = lines_of(file, source)
+    decoded = Lines(file, source, is_live=hints.lines and not file.seekable())
+    lines = iter(decoded)
     if hints.lines:
-        return read_lines(lines, source)
+        return read_lines(lines, source, lambda: not file.seekable() and decoded.would_wait)
     if not suffix:
         first = next(lines, "")
         lines = chain([first], lines)

@@ -36,7 +36,7 @@ def read_task(name: str, table: Table, hints: Hints) -> tuple[Task, Rows]:
     if not hints.kind and holds_lists(table.columns[label]):
         hints = replace(hints, kind="multilabel")
     named = () if hints.kind == "regression" else tuple(table.classes.get(label, hints.classes))
-    rows, column = _complete_rows(table, texts, label, named, hints)
+    rows, column, lines = _complete_rows(table, texts, label, named, hints)
     kind: Kind
     if hints.kind == "multilabel":
         kind = _multilabel(column, named)
@@ -48,7 +48,7 @@ def read_task(name: str, table: Table, hints: Hints) -> tuple[Task, Rows]:
         warn_of_spaced_tags(column)
     metric = choose_metric(name, hints.metric, kind)
     task = Task(name, kind, metric, texts, label, _joining_order(texts, rows))
-    found = _labelled(task, rows, column)
+    found = _labelled(task, rows, column, lines)
     if is_constant(found.labels):
         only = column.cells[0].replace("\n", "; ")
         raise NeedsHintError(
@@ -87,10 +87,10 @@ def read_test(task: Task, table: Table, hints: Hints) -> Rows:
     texts = texts_for(task, table, hints.text, label)
     classes = task.kind.classes
     named = tuple(table.classes.get(label, hints.classes)) if classes else ()
-    rows, column = _complete_rows(table, texts, label, named, hints)
+    rows, column, lines = _complete_rows(table, texts, label, named, hints)
     if None not in map(number_in, classes) and not task.kind.several:
         column = replace(column, cells=with_points(column.cells, not classes))
-    found = _labelled(task, rows, column)
+    found = _labelled(task, rows, column, lines)
     _check_unseen(task, found, table.source)
     return found
 
@@ -146,8 +146,8 @@ def _joining_order(names: Texts, rows: list[Texts]) -> tuple[str, ...]:
 
 def _complete_rows(
     table: Table, texts: Texts, label: str, named: tuple[str, ...], hints: Hints
-) -> tuple[list[Texts], LabelColumn]:
-    """Give the rows that have a text and a label, and those labels."""
+) -> tuple[list[Texts], LabelColumn, np.ndarray]:
+    """Give the rows that have a text and a label, those labels, and their lines."""
     several, names = hints.kind == "multilabel", _names_of_cells(named)
     cells = (
         label_lines(table.columns[label], names) if several else _label_cells(table, label, names)
@@ -168,7 +168,8 @@ def _complete_rows(
     kept = np.flatnonzero(complete)
     if not complete.all():
         rows, cells = [rows[row] for row in kept], [cells[row] for row in kept]
-    return rows, LabelColumn(label, table.source, cells, lambda row: table.place([int(kept[row])]))
+    column = LabelColumn(label, table.source, cells, lambda row: table.place([int(kept[row])]))
+    return rows, column, table.numbers()[kept]
 
 
 def _is_total(rows: list[Texts], cells: list[str]) -> bool:
@@ -213,6 +214,6 @@ def choose_metric(name: str, chosen: str | None, kind: Kind) -> str:
     return chosen or fitting[0]
 
 
-def _labelled(task: Task, cells: list[Texts], column: LabelColumn) -> Rows:
+def _labelled(task: Task, cells: list[Texts], column: LabelColumn, lines: np.ndarray) -> Rows:
     labels, unseen = task.kind.encode(column)
-    return Rows(list(map(task.texts_of, cells)), labels, task.kind, unseen)
+    return Rows(list(map(task.texts_of, cells)), labels, task.kind, unseen, lines)

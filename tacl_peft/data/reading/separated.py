@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 
 import clevercsv
@@ -34,9 +34,11 @@ def read_separated(lines: Iterator[str], source: str, suffix: str, hints: Hints)
     return read_grid(_records(lines, source, dialect), source, hints)
 
 
-def read_lines(lines: Iterable[str], source: str) -> Iterator[Table]:
+def read_lines(
+    lines: Iterable[str], source: str, would_wait: Callable[[], bool] | None = None
+) -> Iterator[Table]:
     """Take each line as a text. A blank one counts, so that the output lines up with the input."""
-    for chunk in in_chunks(enumerate(lines, 1)):
+    for chunk in in_chunks(enumerate(lines, 1), would_wait):
         texts = [line.removesuffix("\n") for _, line in chunk]
         yield Table(source, {"text": texts}, [number for number, _ in chunk])
 

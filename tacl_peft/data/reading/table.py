@@ -2,9 +2,8 @@
 
 import unicodedata
 from array import array
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import islice
 from typing import Any, TypeVar
 
 import numpy as np
@@ -33,16 +32,28 @@ class Table:
         own = (self.columns.get(name) or [None] * len(self) for name in names)
         return list(zip(*(map(text_of, cells) for cells in own), strict=True))
 
+    def numbers(self) -> np.ndarray:
+        """Give each row's line, or else its position from 1."""
+        return np.array(self.lines) if self.lines else self.start + 1 + np.arange(len(self))
+
     def place(self, rows: Sequence[int]) -> str:
         """Say where rows stand in their file, as "lines 7, 8"."""
-        numbers = [self.lines[row] if self.lines else self.start + row + 1 for row in rows]
+        numbers = self.numbers()[list(rows)].tolist()
         word = "line" if self.lines else "row"
         return f"{word}s {some_of(numbers)}" if len(rows) > 1 else f"{word} {numbers[0]}"
 
 
-def in_chunks(items: Iterable[T]) -> Iterator[list[T]]:
-    rest = iter(items)
-    while chunk := list(islice(rest, CHUNK_ROWS)):
+def in_chunks(
+    items: Iterable[T], would_wait: Callable[[], bool] | None = None
+) -> Iterator[list[T]]:
+    """Group items. A chunk ends early where it `would_wait` for the next."""
+    chunk = []
+    for item in items:
+        chunk.append(item)
+        if len(chunk) == CHUNK_ROWS or (would_wait and would_wait()):
+            yield chunk
+            chunk = []
+    if chunk:
         yield chunk
 
 
@@ -85,17 +96,35 @@ def from_dataset(source: str, dataset: Any) -> Table:
 
 def from_frame(source: str, frame: Any) -> Table:
     """Make a table of a pandas DataFrame."""
+    names = list(map(str, frame.columns))
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise InputError(f"{source} has two columns named {repeated[0]!r}. Rename one.")
     cells = frame.astype(object).where(frame.notna(), None)
     return check_cells(Table(source, {str(name): own.tolist() for name, own in cells.items()}))
 
 
 def text_of(cell: object) -> str:
     """Give a cell as text, the same whichever kind of file held it. A missing one is empty."""
-    is_missing = cell is None or (not isinstance(cell, np.ndarray) and cell != cell)
-    text = "" if is_missing else str(cell).strip()
+    if isinstance(cell, bytes):
+        cell = _decoded(cell)
+    text = "" if is_missing(cell) else str(cell).strip()
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
     if text.isascii():
         return text
     # JSON can hold half of an emoji, which no tokenizer takes.
     return unicodedata.normalize("NFC", text.encode(errors="replace").decode())
+
+
+def is_missing(cell: object) -> bool:
+    """Recognise None, and NaN and pandas' NA, which do not equal themselves."""
+    if isinstance(cell, str | np.ndarray):
+        return False
+    return cell is None or not isinstance(same := cell == cell, bool | np.bool_) or not same
+
+
+def _decoded(cell: bytes) -> str:
+    try:
+        return cell.decode()
+    except UnicodeDecodeError as error:
+        raise InputError(f"The bytes {cell!r:.60} are not UTF-8. Decode them first.") from error

@@ -5,6 +5,7 @@ holds the dense layer itself. Both end in `head.weight` and `head.bias`. A head 
 also has `head.task`, the weights of the task's number.
 """
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -38,6 +39,12 @@ def logits(anatomy: HeadAnatomy, heads: Weights, pooled: Tensor, dropout: float 
     x = F.dropout(activations(anatomy, heads, pooled), dropout)
     x = x.reshape(len(x), -1, heads["head.weight"].shape[2])
     return torch.baddbmm(heads["head.bias"][:, None], x, heads["head.weight"].mT)
+
+
+def logits_of(anatomy: HeadAnatomy, weights: Weights, pooled: Tensor) -> np.ndarray:
+    """Map [rows, width] to [rows, outputs], with one model's head."""
+    heads = {name: tensor[None] for name, tensor in head_of(weights).items()}
+    return logits(anatomy, heads, pooled[None])[0].numpy()
 
 
 def stock_head(anatomy: HeadAnatomy, head: Weights) -> dict[str, Tensor]:

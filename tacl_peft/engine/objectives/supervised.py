@@ -16,7 +16,7 @@ from tacl_peft.engine.hardware import upload
 from tacl_peft.engine.heads.anatomy import HeadAnatomy
 from tacl_peft.engine.heads.forward import head_of, logits
 from tacl_peft.engine.heads.initial import Sample, fitted_heads, random_head
-from tacl_peft.engine.job import Job, Weights
+from tacl_peft.engine.job import HeadFit, Job, Weights
 from tacl_peft.engine.objectives.protocol import Resources
 
 _FROZEN = ("head.centre", "head.scale")
@@ -145,6 +145,18 @@ def _fitted_heads(jobs: Sequence[Job], given: Resources) -> list[dict[str, Tenso
     ]
     samples = map(_sample, jobs, firsts, given.features(inputs), repeat(fit.rows))
     return fitted_heads(given.base.head, fit, list(samples))
+
+
+def heads_for(
+    anatomy: HeadAnatomy, fit: HeadFit, jobs: Sequence[Job], pooled: Sequence[Tensor]
+) -> list[dict[str, Tensor]]:
+    """Fit each job's head to all its rows, given their vectors and then those of its names."""
+    samples = [
+        _sample(job, np.arange(len(job.examples)), own, len(job.examples))
+        for job, own in zip(jobs, pooled, strict=True)
+    ]
+    heads = fitted_heads(anatomy, fit, samples)
+    return [Targets(job).in_own_units(head) for job, head in zip(jobs, heads, strict=True)]
 
 
 def _sample(job: Job, rows: np.ndarray, pooled: Tensor, most_rows: int) -> Sample:

@@ -7,7 +7,7 @@ from tacl_peft.engine.base import Base
 from tacl_peft.engine.heads.forward import head_of
 from tacl_peft.engine.pooling import set_stock_pooling
 from tacl_peft.exporting.classifiers import Classifier, Unmerged
-from tacl_peft.exporting.formats.merged import Merged
+from tacl_peft.exporting.formats.merged import CPU, Merged
 from tacl_peft.exporting.manifest import Manifest
 from tacl_peft.exporting.run_model import RunModel, attach_head
 
@@ -29,7 +29,7 @@ class Encoder(Merged):
 
     def to_compare(self, model: RunModel, folder: Path) -> tuple[Classifier, Unmerged]:
         """Give both sides the final's head and pooling, since the export has none."""
-        reloaded, unmerged = super().to_compare(model, folder)
+        reloaded, unmerged = self._stock(folder, model.task, CPU), Unmerged(model, CPU)
         attach_head(reloaded.model, unmerged.engine.base.head, model.task, unmerged.weights)
         set_stock_pooling(reloaded.model, model.recipe.pooling)
         node = model.node() or unmerged.engine.backend.root(0)

@@ -8,10 +8,14 @@ from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 from tacl_peft.data.task import Task
 from tacl_peft.engine.base import SAFELY, Base
-from tacl_peft.exporting.classifiers import Classifier, Unmerged
+from tacl_peft.exporting.classifiers import Classifier, Predictor, Unmerged
+from tacl_peft.exporting.cleaning import with_cleaning
 from tacl_peft.exporting.manifest import Manifest
 from tacl_peft.exporting.run_model import RunModel
 from tacl_peft.exporting.snippet import classifying
+from tacl_peft.outputs import Quantised
+
+CPU = torch.device("cpu")
 
 
 class Merged:
@@ -26,16 +30,26 @@ class Merged:
         base.model.save_pretrained(folder)
         return base
 
-    def load(self, folder: Path, task: Task) -> Classifier:
+    def write_tokenizer(self, tokenizer: Any, folder: Path) -> None:
+        with_cleaning(tokenizer).save_pretrained(folder)
+
+    def shrink(self, model: RunModel, folder: Path) -> Quantised | None:
+        """Make the checked folder smaller, and say what that cost."""
+        return None
+
+    def load(self, folder: Path, task: Task, device: torch.device) -> Predictor:
+        return self._stock(folder, task, device)
+
+    def _stock(self, folder: Path, task: Task, device: torch.device) -> Classifier:
         tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
-        return Classifier(task, self._load_model(folder, task).eval(), tokenizer)
+        return Classifier(task, self._load_model(folder, task).eval().to(device), tokenizer)
 
     def _load_model(self, folder: Path, task: Task) -> Any:
         return AutoModelForSequenceClassification.from_pretrained(folder, **SAFELY)
 
-    def to_compare(self, model: RunModel, folder: Path) -> tuple[Classifier, Unmerged]:
+    def to_compare(self, model: RunModel, folder: Path) -> tuple[Predictor, Unmerged]:
         """Give the export reloaded, and the run's own model, which have to answer alike."""
-        return self.load(folder, model.task), Unmerged(model, torch.device("cpu"))
+        return self.load(folder, model.task, CPU), Unmerged(model, CPU)
 
     def usage(self, folder: str, manifest: Manifest) -> str:
         """Give the code for the card."""

@@ -1,0 +1,125 @@
+"""The command `review`."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from tacl_peft.commands.predict import open_rows
+from tacl_peft.commands.setup.stored_target import read_again
+from tacl_peft.commands.setup.wiring import tuner_settings
+from tacl_peft.console import log, status
+from tacl_peft.data.label_names import label_texts
+from tacl_peft.data.leaks import row_hash
+from tacl_peft.data.reading.labelled import texts_for
+from tacl_peft.data.reading.table import joined
+from tacl_peft.data.spec import split
+from tacl_peft.data.splits import draw
+from tacl_peft.data.task import Rows
+from tacl_peft.engine.hardware import choose_device
+from tacl_peft.engine.heads.forward import logits_of
+from tacl_peft.engine.loop import Engine
+from tacl_peft.errors import InputError
+from tacl_peft.evaluation.doubts import confidence, most_doubted, most_informative, unseen_logits
+from tacl_peft.exporting.classifiers import Unmerged
+from tacl_peft.exporting.run_model import RunModel
+from tacl_peft.files import write_text
+from tacl_peft.inference.writing import check_output
+from tacl_peft.outputs import Reviewed
+from tacl_peft.runs.folder import RunFolder
+from tacl_peft.runs.result import Result
+from tacl_peft.training.tuner import Tuner
+from tacl_peft.views.reviewing import as_csv, as_json_lines
+
+_MOST_UNLABELLED = 50_000
+
+
+def review_run(
+    path: Path,
+    count: int,
+    unlabelled: Any,
+    target: Any,
+    test: Any,
+    output: Path | None,
+    hints: Mapping[str, Any],
+    lines: bool,
+    device: str,
+) -> list[Reviewed]:
+    run = RunFolder(path)
+    result, own = run.target_result("review"), run.config().target
+    if count < 1:
+        raise InputError(f"-n needs a number above 0, found {count}.")
+    if output:
+        for given in unlabelled, target, test, own and split(own.task)[1]:
+            check_output(output, given)
+    if unlabelled is None:
+        found = _doubted(run, result, target, test, count, choose_device(device))
+    else:
+        model = RunModel(path, None, None)
+        found = _to_label(
+            model, _new_rows(model, unlabelled, hints, lines), count, choose_device(device)
+        )
+    if output:
+        write_text(output, (as_csv if output.suffix.lower() == ".csv" else as_json_lines)(found))
+    return found
+
+
+def _doubted(
+    run: RunFolder, result: Result, target: Any, test: Any, count: int, device: torch.device
+) -> list[Reviewed]:
+    """List the rows that are most likely mislabelled, by models that trained without them."""
+    config = run.config()
+    found, rows = read_again(run, target, test)
+    model = RunModel(run.path, None, None)
+    if any(result.target in stage.tasks for stage in result.stages):
+        model = RunModel(run.path, "direct", None)  # that curriculum has seen the labels
+    tuning = tuner_settings(config, False, label_texts(found.task, config.describe))
+    engine = Engine(model.load_base(), replace(model.recipe, head="fitted"), device)
+    rows = draw(rows, None, config.seed)  # a head is fitted to the first rows
+    tuner = Tuner(tuning, engine, found.task, rows)
+    if not tuner.halves:
+        raise InputError(f"{result.target} has too few rows of each class to hold any out.")
+    status().phase = "Training without each quarter of the rows"
+    held, logits = unseen_logits(tuner, model.node(), result.rates[model.pick or "direct"])
+    if len(held) < len(rows):
+        log.info(f"{len(rows) - len(held)} rows are not reviewed: their classes are too small.")
+    doubted = most_doubted(rows.kind, logits, rows.labels[held])[:count]
+    listed = rows.take(held[doubted])
+    return _reviewed(model, listed, logits[doubted], list(rows.kind.decode(listed.labels)))
+
+
+def _to_label(model: RunModel, rows: Rows, count: int, device: torch.device) -> list[Reviewed]:
+    """List the texts whose labels would teach the run's model most."""
+    own = Unmerged(model, device)
+    status().phase = "Reading the texts"
+    (vectors,) = own.engine.features([own.weights], own.engine.base.tokenize(rows.texts))
+    logits = logits_of(own.engine.base.head, own.weights, vectors)
+    chosen = most_informative(model.task.kind, logits, vectors.numpy(), count)
+    return _reviewed(model, rows.take(chosen), logits[chosen], [None] * len(chosen))
+
+
+def _new_rows(model: RunModel, data: Any, hints: Mapping[str, Any], lines: bool) -> Rows:
+    """Read the texts, less those that are empty, repeated, or labelled in the run."""
+    task, tested = model.task, model.run.tested_rows()
+    chunks, named = open_rows(data, hints, lines, task)
+    table = joined(chunks)
+    texts = list(map(task.texts_of, table.texts(texts_for(task, table, named, task.label_column))))
+    known = {*(tested.pool or ()), *(row_hash(tuple(own)) for own in tested.texts)}
+    firsts = {row_hash(own): row for row, own in reversed(list(enumerate(texts))) if any(own)}
+    if not (new := sorted(row for key, row in firsts.items() if key not in known)):
+        raise InputError(
+            f"{table.source} has no text that {model.run.path} has not had a label for."
+        )
+    if len(new) > _MOST_UNLABELLED:
+        log.info(f"Choosing among a draw of {_MOST_UNLABELLED:,} of the {len(new):,} texts.")
+    rows = replace(Rows.unlabelled(texts), lines=table.numbers()).take(new)
+    return draw(rows, _MOST_UNLABELLED, seed=0)
+
+
+def _reviewed(model: RunModel, rows: Rows, logits: np.ndarray, labels: list[Any]) -> list[Reviewed]:
+    kind, texts = model.task.kind, [own if len(own) > 1 else own[0] for own in rows.texts]
+    suggested, lines = kind.decode(kind.decide(logits)), np.asarray(rows.lines).tolist()
+    return list(map(Reviewed, lines, texts, labels, suggested, confidence(kind, logits)))

@@ -1,0 +1,55 @@
+"""A finished run's target, read again."""
+
+from typing import Any
+
+from tacl_peft.commands.setup.lineup import for_target_alone
+from tacl_peft.commands.setup.request import as_settings
+from tacl_peft.commands.setup.target_inputs import POOL, TEST_ROWS, target_of
+from tacl_peft.config import Config, TaskConfig
+from tacl_peft.data.spec import MEMORY, split
+from tacl_peft.data.target import Target
+from tacl_peft.data.task import Rows
+from tacl_peft.errors import InputError
+from tacl_peft.runs.folder import RunFolder
+
+
+def read_again(run: RunFolder, target: Any = None, test: Any = None) -> tuple[Target, Rows]:
+    """Give the target, and the rows of its table that the run used, if they are as they were.
+
+    `target` and `test` stand in for a file that has moved, or for a DataFrame.
+    """
+    given, objects = as_settings({"target": target, "test": test})
+    config = run.config()
+    places = {key: _placed(config, key, given.get(key)) for key in ("target", "test")}
+    config = config.model_copy(update=places)
+    try:
+        lineup = for_target_alone(config)
+        found, _ = target_of(config, lineup, objects)
+    except InputError as error:
+        raise InputError(
+            f"{error}\nIf the rows of {run.path} have moved: --target, --test"
+        ) from error
+    digests = run.identity().rows
+    is_same = found.whole.pool.digest() == digests[POOL]
+    if not is_same or (not config.test and found.test.digest() != digests[TEST_ROWS]):
+        raise InputError(
+            f"{lineup.tasks[0].location} has changed since {run.path} was trained. Give the old "
+            f"rows with --target, or train on the new ones: tacl-peft train --from {run.path}"
+        )
+    return found, found.whole.pool if lineup.tasks[0].limit else found.rows
+
+
+def _placed(config: Config, key: str, place: str | None) -> TaskConfig | None:
+    """Give a task of the config, with its rows at another `place` if one is given."""
+    own: TaskConfig | None = getattr(config, key)
+    if own is None:
+        return None
+    _, old, limit = split(own.task)
+    if place is None and old.startswith(MEMORY):
+        raise InputError(
+            f"This run's {key} was a DataFrame or a Dataset. Pass it in again from Python, as "
+            f"{key}=..., or save it and give --{key}."
+        )
+    if place is None:
+        return own
+    return own.model_copy(update={"task": f"{split(place)[1]}@{limit}" if limit else place})

@@ -1,0 +1,105 @@
+"""The formats `onnx` and `onnx-int8`, which run with ONNX Runtime and no torch."""
+
+from collections.abc import Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from tokenizers import Tokenizer
+
+from tacl_peft.data.task import Task, Texts
+from tacl_peft.engine.base import Base
+from tacl_peft.errors import InputError
+from tacl_peft.exporting.classifiers import BATCH, Predictor, in_batches
+from tacl_peft.exporting.formats.merged import Merged
+from tacl_peft.exporting.manifest import Manifest
+from tacl_peft.exporting.onnx_graph import quantise, write_graph
+from tacl_peft.exporting.quantising import cost_of_rounding
+from tacl_peft.exporting.run_model import RunModel, label_options
+from tacl_peft.exporting.snippet import running_onnx
+from tacl_peft.outputs import Quantised
+
+GRAPH, _TOKENIZER = "model.onnx", "tokenizer.json"
+
+
+class Session:
+    """An ONNX folder, run as its card's code does."""
+
+    def __init__(self, folder: Path, task: Task, batch: int) -> None:
+        _require("onnxruntime")
+        from onnxruntime import InferenceSession, SessionOptions
+
+        options = SessionOptions()
+        options.intra_op_num_threads = torch.get_num_threads()
+        self.task, self._batch = task, batch
+        self._session = InferenceSession(folder / GRAPH, options, ["CPUExecutionProvider"])
+        self._tokenizer = Tokenizer.from_file(str(folder / _TOKENIZER))
+
+    def logits(self, texts: Sequence[Texts]) -> np.ndarray:
+        return in_batches(self.task, texts, self._batch, self._logits)
+
+    def _logits(self, batch: list[Any]) -> np.ndarray:
+        rows = self._tokenizer.encode_batch(batch)
+        known = {
+            "input_ids": [row.ids for row in rows],
+            "attention_mask": [row.attention_mask for row in rows],
+            "token_type_ids": [row.type_ids for row in rows],
+        }
+        inputs = {
+            own.name: np.array(known[own.name], np.int64) for own in self._session.get_inputs()
+        }
+        return self._session.run(["logits"], inputs)[0]
+
+
+class Onnx(Merged):
+    library, batch = "onnx", BATCH
+
+    def check(self, model: RunModel) -> None:
+        _require("onnx", "onnxscript", "onnxruntime")
+
+    def write(self, model: RunModel, folder: Path) -> Base:
+        base, weights = model.load_base(), model.final()
+        model.merge(base, weights)
+        base.model.config.update(label_options(model.task))
+        base.model.config.save_pretrained(folder)
+        write_graph(base, weights, model.recipe.pooling, folder / GRAPH)
+        return base
+
+    def write_tokenizer(self, tokenizer: Any, folder: Path) -> None:
+        """Put the cut and the padding into the one file, since `tokenizers` reads no other."""
+        if not hasattr(tokenizer, "backend_tokenizer"):
+            raise InputError(
+                f"ONNX needs a fast tokenizer, which {type(tokenizer).__name__} is not. "
+                "Try --format merged."
+            )
+        super().write_tokenizer(tokenizer, folder)
+        alone = Tokenizer.from_file(str(folder / _TOKENIZER))
+        alone.enable_truncation(tokenizer.model_max_length)
+        alone.enable_padding(pad_id=tokenizer.pad_token_id, pad_token=tokenizer.pad_token)
+        alone.save(str(folder / _TOKENIZER))
+
+    def load(self, folder: Path, task: Task, device: torch.device) -> Predictor:
+        return Session(folder, task, self.batch)
+
+    def usage(self, folder: str, manifest: Manifest) -> str:
+        return running_onnx(folder, manifest.task, manifest.threshold)
+
+
+class OnnxInt8(Onnx):
+    # The rounding depends on all the rows of a batch, and a row's label should not.
+    batch = 1
+
+    def shrink(self, model: RunModel, folder: Path) -> Quantised:
+        before, size = Session(folder, model.task, BATCH), (folder / GRAPH).stat().st_size
+        quantise(folder / GRAPH)
+        after = Session(folder, model.task, self.batch)
+        return cost_of_rounding(model, (before, after), (size, (folder / GRAPH).stat().st_size))
+
+
+def _require(*packages: str) -> None:
+    if missing := [name for name in packages if find_spec(name) is None]:
+        raise InputError(
+            f"ONNX needs {', '.join(missing)}. Install the extra: pip install 'tacl-peft[onnx]'"
+        )
