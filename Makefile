@@ -1,7 +1,8 @@
 # Each target builds .venv if it has to. constraints.txt pins torch.
 #
-# With an NVIDIA card, take the index for your CUDA version from https://pytorch.org/get-started:
-#   make clean demo TORCH_INDEX=https://download.pytorch.org/whl/cu126
+# With an NVIDIA card, name a build of torch. A GTX 10 card needs cu126, which has no kernels for
+# RTX 50 cards. See https://pytorch.org/get-started for the others.
+#   make clean demo TORCH_INDEX=https://download.pytorch.org/whl/cu130
 
 PYTHON ?= python3
 TORCH_INDEX ?=

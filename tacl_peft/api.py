@@ -309,9 +309,14 @@ def inspect(  # type: ignore[misc]
         return read_rows(read(), objects) if rows else inspect_task(read, objects, names_model)
 
 
-def tasks() -> list[Listing]:
-    """List the catalogue's public tasks."""
-    return listing()
+def tasks(*, check: bool = False) -> list[Listing]:
+    """List the catalogue's public tasks. To `check` them, download each and read some rows."""
+    if not check:
+        return listing()
+    with reporting(quiet=False, verbose=False):
+        from tacl_peft.commands.check_tasks import checked_listing
+
+        return checked_listing()
 
 
 def export(
@@ -322,6 +327,7 @@ def export(
     pick: Literal["curriculum", "direct"] | None = None,
     task: str | None = None,
     min_accuracy: float | None = None,
+    base: PathName | None = None,
     force: bool = False,
     quiet: bool = False,
     verbose: bool = False,
@@ -329,19 +335,24 @@ def export(
     """Write the model that the verdict ships, or `pick`, for `transformers`, `peft` or ONNX.
 
     With `min_accuracy`, it abstains as often as it has to, for its answers to be that accurate.
+    `base` is the new place of a base that has moved.
     """
     with reporting(quiet, verbose):
         from tacl_peft.commands.export import write_export
 
-        return write_export(Path(run), Path(output), format, pick, task, min_accuracy, force)
+        return write_export(
+            Path(run), Path(output), format, pick, task, min_accuracy, _named(base), force
+        )
 
 
-def load(model: PathName, *, task: str | None = None, device: str = "auto") -> Model:
+def load(
+    model: PathName, *, task: str | None = None, device: str = "auto", base: PathName | None = None
+) -> Model:
     """Load a run or an export once, for many calls. `task` is one of a multi-task run's."""
     with reporting(quiet=True, verbose=False):
         from tacl_peft.inference.model import load_model
 
-        return load_model(Path(model), task, device)
+        return load_model(Path(model), task, device, _named(base))
 
 
 @overload
@@ -367,6 +378,7 @@ def predict(  # type: ignore[misc]
     header: bool | None = None,
     lines: bool = False,
     device: str = "auto",
+    base: PathName | None = None,
     quiet: bool = False,
     verbose: bool = False,
 ) -> list[Prediction] | Iterator[Prediction]:
@@ -386,7 +398,7 @@ def predict(  # type: ignore[misc]
             hints = {"text": text, "sheet": sheet, "header": header}
             answers = Answers(top_k, min_score)
             yield from predict_rows(
-                Path(model), task, data, place, as_json, hints, lines, answers, device
+                Path(model), task, data, place, as_json, hints, lines, answers, device, _named(base)
             )
 
     return predictions() if stream else list(predictions())
@@ -405,6 +417,7 @@ def evaluate(
     sheet: str | None = None,
     header: bool | None = None,
     device: str = "auto",
+    base: PathName | None = None,
     quiet: bool = False,
     verbose: bool = False,
 ) -> Evaluation:
@@ -413,7 +426,7 @@ def evaluate(
         from tacl_peft.commands.evaluate import evaluate_rows
 
         hints = {"text": text, "label": label, "metric": metric, "sheet": sheet, "header": header}
-        return evaluate_rows(Path(model), task, data, hints, other, min_score, device)
+        return evaluate_rows(Path(model), task, data, hints, other, min_score, device, _named(base))
 
 
 def review(
@@ -429,6 +442,7 @@ def review(
     header: bool | None = None,
     lines: bool = False,
     device: str = "auto",
+    base: PathName | None = None,
     quiet: bool = False,
     verbose: bool = False,
 ) -> list[Reviewed]:
@@ -442,7 +456,13 @@ def review(
 
         hints = {"text": text, "sheet": sheet, "header": header}
         place = Path(output) if output else None
-        return review_run(Path(run), rows, unlabelled, target, test, place, hints, lines, device)
+        return review_run(
+            Path(run), rows, unlabelled, target, test, place, hints, lines, device, _named(base)
+        )
+
+
+def _named(base: PathName | None) -> str | None:
+    return str(base) if base else None
 
 
 def store_list(*, store: PathName | None = None) -> list[StoredNode]:

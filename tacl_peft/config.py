@@ -218,6 +218,7 @@ class Config(Section):
     stages: tuple[FixedStage, ...] = ()
 
     model: str | Annotated[tuple[str, ...], Field(min_length=1)] = "google-bert/bert-base-uncased"
+    revision: Annotated[str, Field(coerce_numbers_to_str=True)] | None = None  # else the newest
     auto: ContestConfig = ContestConfig()
     prompt: str = "auto"  # the base's own
     mode: Literal["lora", "full"] = "lora"
@@ -254,6 +255,7 @@ class Config(Section):
     fold_likeness: Annotated[float, Field(gt=0, le=1)] = 0.85
     test_rows: Count | None = None
     half_pairs: bool = True
+    half_leaks: bool = True
 
     backend: Literal["auto", "packed", "stock"] = "auto"
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"

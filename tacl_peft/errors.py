@@ -16,6 +16,10 @@ class NeedsHintError(InputError):
     """A file can be read in several ways, and the message names the flag that settles it."""
 
 
+class LockedError(InputError):
+    """Another process is at work on a run."""
+
+
 def suggest(found: str, known: Iterable[str]) -> str:
     """Say what to try in place of an unknown name."""
     names = list(known)

@@ -14,6 +14,7 @@ any mode:
   curriculum: []
   stages: []
   model: google-bert/bert-base-uncased
+  revision: null
   auto:
     english:
       [google-bert/bert-base-uncased, sentence-transformers/all-MiniLM-L6-v2,
@@ -57,6 +58,7 @@ any mode:
   fold_likeness: 1
   test_rows: null
   half_pairs: false
+  half_leaks: false
   backend: auto
   precision: auto
   device: auto

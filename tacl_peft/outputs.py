@@ -34,6 +34,8 @@ class Inspection:
     cut: int | None  # rows over `max_length`; None if the tokenizer did not load
     sampled: bool  # whether `cut` is estimated from a sample
     fits_language: bool | None
+    encoding: str | None = None  # of a text file
+    separator: str | None = None
 
 
 @dataclass(frozen=True)

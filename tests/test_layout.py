@@ -28,13 +28,13 @@ LAYERS = [
         "store",
         "data",
     ],
-    *["settings", "config", "curriculum", "outputs", "files", "console", "errors"],
+    *["settings", "config", "curriculum", "outputs", "files", "hub", "console", "errors"],
 ]
 # These may import less than all that lies below them.
 ONLY = {
     "searching.strategies": ("searching.strategies", "curriculum"),
     "searching.loop": ("searching.strategies", "runs", "curriculum", "errors"),
-    "engine": ("engine", "store.tensors", "data.kinds", "console", "errors"),
+    "engine": ("engine", "store.tensors", "data.kinds", "hub", "console", "errors"),
 }
 SEE_THE_WHOLE_CONFIG = "api", "commands", "runs.folder", "runs.recipe", "settings"
 

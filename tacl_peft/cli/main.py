@@ -194,14 +194,18 @@ def inspect(as_json: bool, **arguments: Any) -> None:
 
 
 @main.command()
+@click.option("--check", is_flag=True, help="Download each, and read some of its rows.")
 @options.as_json
-def tasks(as_json: bool) -> None:
+def tasks(check: bool, as_json: bool) -> None:
     """List the public tasks, with their licences.
 
     \b
     tacl-peft tasks
     """
-    answer(api.tasks(), as_json, terminal.catalogue_table)
+    found = api.tasks(check=check)
+    answer(found, as_json, terminal.check_table if check else terminal.catalogue_table)
+    if faulty := [line.name for line in found if line.fault]:
+        raise TaclError(f"These did not load: {', '.join(faulty)}")
 
 
 @main.command()
@@ -219,6 +223,7 @@ def tasks(as_json: bool) -> None:
     "--min-accuracy", type=float, metavar="A", help="Such as 0.9: abstain enough to be that right."
 )
 @options.task
+@options.base
 @options.force
 @options.streams
 def export(as_json: bool, **arguments: Any) -> None:
@@ -242,6 +247,7 @@ def export(as_json: bool, **arguments: Any) -> None:
 @options.sheet_and_header
 @options.lines
 @options.device("auto")
+@options.base
 @options.streams
 def predict(output: str | None, **arguments: Any) -> None:
     """Label each row of a file of any length, or of stdin.
@@ -265,6 +271,7 @@ def predict(output: str | None, **arguments: Any) -> None:
 @options.metric
 @options.sheet_and_header
 @options.device("auto")
+@options.base
 @options.streams
 def evaluate(as_json: bool, **arguments: Any) -> None:
     """Score a run or an export on labelled rows.
@@ -286,6 +293,7 @@ def evaluate(as_json: bool, **arguments: Any) -> None:
 @options.sheet_and_header
 @options.lines
 @options.device("auto")
+@options.base
 @options.streams
 def review(as_json: bool, **arguments: Any) -> None:
     """List the rows that are most likely mislabelled, or those to label next.

@@ -13,7 +13,7 @@ from tacl_peft.commands.dry_run import plan_run
 from tacl_peft.commands.search import run_target
 from tacl_peft.config import Config
 from tacl_peft.console import log
-from tacl_peft.errors import InputError, TaclError
+from tacl_peft.errors import InputError, LockedError, TaclError
 from tacl_peft.evaluation.standings import ScoredRun, make_tables, score_run
 from tacl_peft.files import FORMAT, check_writable, move_aside
 from tacl_peft.runs.comparison import Comparison
@@ -52,6 +52,8 @@ class ComparisonFolder:
             try:
                 with naming(cell):
                     run_target(replace(request, force=False, started=time.perf_counter()))
+            except LockedError:
+                log.info(f"Passed over the cell {cell.name}: another process is running it.")
             except InputError:
                 raise
             except TaclError as error:

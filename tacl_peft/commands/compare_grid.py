@@ -38,7 +38,7 @@ def naming(cell: Cell) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"For {cell.strategy} on {cell.target}: {error}") from error
+        raise type(error)(f"For {cell.strategy} on {cell.target}: {error}") from error
 
 
 def make_grid(

@@ -14,7 +14,6 @@ from tacl_peft.data.reading.labelled import choose_metric, read_test
 from tacl_peft.data.spec import spec_of
 from tacl_peft.data.splits import draw
 from tacl_peft.data.task import Rows, Task
-from tacl_peft.engine.hardware import choose_device
 from tacl_peft.inference.answers import Answers
 from tacl_peft.inference.model import open_classifier, own_min_score, task_of
 from tacl_peft.outputs import Evaluation
@@ -29,6 +28,7 @@ def evaluate_rows(
     other: str | None,
     min_score: float | None,
     device: str,
+    base: str | None,
 ) -> Evaluation:
     task, (spec, objects) = with_other(task_of(model, name), other), spec_of(data, hints)
     answers = Answers(None, min_score).with_default(own_min_score(model))
@@ -40,7 +40,7 @@ def evaluate_rows(
     rows = draw(read_test(task, origin.to_score(), origin.hints), spec.limit, seed=0)
     if other is not None:
         check_occurs(task, rows)
-    logits = open_classifier(model, task, choose_device(device)).logits(rows.texts)
+    logits = open_classifier(model, task, device, base).logits(rows.texts)
     if task.kind.several:
         return _evaluation(spec.name, task, rows, answers.labels_given(task, logits))
     if task.other is None and answers.min_score is None:

@@ -6,6 +6,7 @@ from safetensors import SafetensorError
 
 from tacl_peft.console import log
 from tacl_peft.data.out_of_scope import check_one_class
+from tacl_peft.engine.torch_state import fresh_torch
 from tacl_peft.errors import InputError, TaclError, check_known, first_line
 from tacl_peft.exporting.card import model_card
 from tacl_peft.exporting.classifiers import check_alike
@@ -27,6 +28,7 @@ from tacl_peft.runs.result import Arm, Result
 from tacl_peft.views.wording import OPTIMISTIC
 
 
+@fresh_torch()
 def write_export(
     run: Path,
     output: Path,
@@ -34,12 +36,13 @@ def write_export(
     pick: Arm | None,
     task: str | None,
     min_accuracy: float | None,
+    base_place: str | None,
     force: bool,
 ) -> Export:
     check_known("format", name, FORMATS)
-    form, model = FORMATS[name], RunModel(run, pick, task)
+    form, model = FORMATS[name], RunModel(run, pick, task, base_place)
     if not form.has_head and model.pick and not pick:
-        model = RunModel(run, "curriculum", task)  # without it, only the base would be left
+        model = RunModel(run, "curriculum", task, base_place)  # or only the base would be left
     if model.view.variant.texts_apart:
         raise InputError(
             f"{run} is of the variant naive, which encodes each text alone, as no stock model "

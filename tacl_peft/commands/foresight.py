@@ -9,6 +9,7 @@ from tacl_peft.commands.setup.prepare import Setup
 from tacl_peft.commands.setup.routes import routes_of, tools_of
 from tacl_peft.commands.setup.strategy import rules_of
 from tacl_peft.commands.setup.target_inputs import TargetInputs
+from tacl_peft.config import CUSTOM
 from tacl_peft.console import duration, log, status
 from tacl_peft.curriculum import Curriculum
 from tacl_peft.outputs import Step
@@ -77,7 +78,7 @@ class Countdown:
         self._folds = len(setup.inputs.target.folds)
         self._left: dict[int, PartPlan] = {}
         # A user's own strategy is not rehearsed, since it would see calls that are no search's.
-        if status().is_shown and not config.strategy.startswith("custom:"):
+        if status().is_shown and not config.strategy.startswith(CUSTOM):
             self._left = dict(enumerate(foresight.plans()))
             log.info(
                 f"With effort {config.effort}, this takes up to about {duration(self._seconds())}."

@@ -51,18 +51,23 @@ def inspect_task(load: Callable[..., Config], objects: Objects, names_model: boo
     )
 
 
-def _read(config: Config, objects: Objects) -> tuple[Task, Rows, int]:
-    """Read the task and its rows, and count those that were skipped."""
+def _read(config: Config, objects: Objects) -> tuple[Task, Rows, dict[str, Any]]:
+    """Read the task and its rows, and say how their table was read."""
     assert config.target is not None
     spec = parser_of(config).parse_one(config.target)
     origin = Origin(spec, objects)
     task, rows = read_task(spec.name, origin.train(), origin.hints)
-    skipped = len(origin.train()) - len(rows)
-    return task, draw(rows, spec.limit, config.seed) if spec.limit else rows, skipped
+    table = origin.train()
+    how = {
+        "skipped": len(table) - len(rows),
+        "encoding": table.encoding,
+        "separator": table.separator,
+    }
+    return task, draw(rows, spec.limit, config.seed) if spec.limit else rows, how
 
 
 def _counted(config: Config, objects: Objects) -> tuple[Inspection, list[Texts]]:
-    task, rows, skipped = _read(config, objects)
+    task, rows, how = _read(config, objects)
     keys = np.fromiter((hash(row_key(texts)) for texts in rows.texts), np.int64)
     _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
     chosen = np.random.default_rng(0).permutation(len(rows))[:_MOST_TOKENIZED]
@@ -74,7 +79,6 @@ def _counted(config: Config, objects: Objects) -> tuple[Inspection, list[Texts]]
         text_columns=list(task.text_columns),
         label_column=task.label_column,
         labels=dict(zip(task.kind.classes, task.kind.counts(rows.labels).tolist(), strict=True)),
-        skipped=skipped,
         duplicates=len(rows) - len(firsts),
         conflicts=int(differ(rows.labels, rows.labels[firsts[groups]]).sum()),
         model=config.models()[0],
@@ -82,6 +86,7 @@ def _counted(config: Config, objects: Objects) -> tuple[Inspection, list[Texts]]
         cut=None,
         sampled=len(chosen) < len(rows),
         fits_language=None,
+        **how,
     )
     return found, rows.take(chosen).texts
 

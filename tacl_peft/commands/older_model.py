@@ -18,7 +18,9 @@ from tacl_peft.runs.folder import RunFolder
 def ask_older_model(setup: Setup[TargetInputs], old: RunFolder) -> Added | None:
     """Give its answers, or None if it cannot be told which rows it trained on."""
     task, pool = setup.inputs.target.task, setup.inputs.target.whole.pool
-    model = RunModel(old.path, None, None)
+    start, old_start = setup.identity.starts[0], old.identity().starts[0]
+    place = start.location if start.fingerprint == old_start.fingerprint else None
+    model = RunModel(old.path, None, None, place)
     if (task.kind.name, task.is_pair) != (model.task.kind.name, model.task.is_pair):
         raise InputError(
             f"{old.path} is a {model.task.kind.name} of {', '.join(model.task.text_columns)}, and "

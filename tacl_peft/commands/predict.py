@@ -18,7 +18,6 @@ from tacl_peft.data.reading.labelled import texts_for
 from tacl_peft.data.reading.table import Table
 from tacl_peft.data.spec import hints_of, spec_of
 from tacl_peft.data.task import Task
-from tacl_peft.engine.hardware import choose_device
 from tacl_peft.errors import InputError
 from tacl_peft.files import written_whole
 from tacl_peft.inference.answers import Answers, predict_table
@@ -40,6 +39,7 @@ def predict_rows(
     lines: bool,
     answers: Answers,
     device: str,
+    base: str | None,
 ) -> Iterator[Prediction]:
     """Predict a chunk of rows at a time. An output file appears only once it is whole."""
     task, answers = task_of(model, name), answers.with_default(own_min_score(model))
@@ -49,8 +49,8 @@ def predict_rows(
     chunks, named = open_rows(data, hints, lines, task)
     first = next(chunks)
     columns = texts_for(task, first, named, task.label_column)
-    log.info(f"Reading the text from {', '.join(map(repr, columns))} of {first.source}.")
-    classifier = open_classifier(model, task, choose_device(device))
+    log.info(f"Reading the text from {', '.join(map(repr, columns))} of {first.origin()}.")
+    classifier = open_classifier(model, task, device, base)
     with ExitStack() as held:
         if isinstance(output, Path):
             as_json, path = output.suffix.lower() == ".jsonl", output
@@ -74,7 +74,7 @@ def open_rows(
     if isinstance(data, str) and data == STDIN:
         if sys.stdin.isatty() and not lines:
             raise InputError("Give predict a file, or pipe rows into it. To type texts: --lines")
-        own = replace(own, lines=lines, expected=task.text_columns)
+        own = replace(own, lines=lines, keeps_blanks=True, expected=task.text_columns)
         return read_stream(sys.stdin.buffer, "stdin", "", own), own.text
     is_split = isinstance(data, Mapping) and all(map(is_table, data.values()))
     if not (isinstance(data, str | os.PathLike) or is_split):
@@ -82,5 +82,6 @@ def open_rows(
     spec, objects = spec_of(data, hints)
     if spec.limit:
         raise InputError(f"predict answers for every row, in order. Leave out @{spec.limit}.")
-    origin = Origin(replace(spec, hints=replace(spec.hints, lines=lines)), objects, like=task)
+    own = replace(spec.hints, lines=lines, keeps_blanks=True)
+    origin = Origin(replace(spec, hints=own), objects, like=task)
     return origin.chunks(), origin.hints.text

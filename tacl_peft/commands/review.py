@@ -18,10 +18,12 @@ from tacl_peft.data.reading.labelled import texts_for
 from tacl_peft.data.reading.table import joined
 from tacl_peft.data.spec import split
 from tacl_peft.data.splits import draw
+from tacl_peft.data.target import Target
 from tacl_peft.data.task import Rows
 from tacl_peft.engine.hardware import choose_device
 from tacl_peft.engine.heads.forward import logits_of
 from tacl_peft.engine.loop import Engine
+from tacl_peft.engine.torch_state import fresh_torch
 from tacl_peft.errors import InputError
 from tacl_peft.evaluation.doubts import confidence, most_doubted, most_informative, unseen_logits
 from tacl_peft.exporting.classifiers import Unmerged
@@ -37,6 +39,7 @@ from tacl_peft.views.reviewing import as_csv, as_json_lines
 _MOST_UNLABELLED = 50_000
 
 
+@fresh_torch()
 def review_run(
     path: Path,
     count: int,
@@ -47,6 +50,7 @@ def review_run(
     hints: Mapping[str, Any],
     lines: bool,
     device: str,
+    base: str | None,
 ) -> list[Reviewed]:
     run = RunFolder(path)
     result, own = run.target_result("review"), run.config().target
@@ -55,27 +59,23 @@ def review_run(
     if output:
         for given in unlabelled, target, test, own and split(own.task)[1]:
             check_output(output, given)
+    # A curriculum that has seen the labels could not doubt them.
+    has_seen = unlabelled is None and any(result.target in own.tasks for own in result.stages)
+    model, place = RunModel(path, "direct" if has_seen else None, None, base), choose_device(device)
     if unlabelled is None:
-        found = _doubted(run, result, target, test, count, choose_device(device))
+        found = _doubted(model, result, *read_again(run, target, test), count, place)
     else:
-        model = RunModel(path, None, None)
-        found = _to_label(
-            model, _new_rows(model, unlabelled, hints, lines), count, choose_device(device)
-        )
+        found = _to_label(model, _new_rows(model, unlabelled, hints, lines), count, place)
     if output:
         write_text(output, (as_csv if output.suffix.lower() == ".csv" else as_json_lines)(found))
     return found
 
 
 def _doubted(
-    run: RunFolder, result: Result, target: Any, test: Any, count: int, device: torch.device
+    model: RunModel, result: Result, found: Target, rows: Rows, count: int, device: torch.device
 ) -> list[Reviewed]:
     """List the rows that are most likely mislabelled, by models that trained without them."""
-    config = run.config()
-    found, rows = read_again(run, target, test)
-    model = RunModel(run.path, None, None)
-    if any(result.target in stage.tasks for stage in result.stages):
-        model = RunModel(run.path, "direct", None)  # that curriculum has seen the labels
+    config = model.run.config()
     tuning = tuner_settings(config, False, label_texts(found.task, config.describe))
     engine = Engine(model.load_base(), replace(model.recipe, head="fitted"), device)
     rows = draw(rows, None, config.seed)  # a head is fitted to the first rows

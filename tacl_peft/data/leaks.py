@@ -37,5 +37,11 @@ def keys_of(rows: Rows) -> set[str]:
     return set(map(row_key, rows.texts))
 
 
-def without(rows: Rows, keys: Set[str]) -> Rows:
-    return rows.take(n for n, texts in enumerate(rows.texts) if row_key(texts) not in keys)
+def without(rows: Rows, keys: Set[str], halves: bool = False) -> Rows:
+    """Drop the rows that have these keys. With `halves`, also the pairs of which one text does."""
+
+    def repeats(texts: Texts) -> bool:
+        key = row_key(texts)
+        return key in keys or (halves and not keys.isdisjoint(key.split("\t")))
+
+    return rows.take(n for n, texts in enumerate(rows.texts) if not repeats(texts))

@@ -15,7 +15,8 @@ from tacl_peft.data.reading.in_memory import is_table, table_of
 from tacl_peft.data.reading.table import Table, joined, text_of
 from tacl_peft.data.spec import Spec
 from tacl_peft.data.task import Task
-from tacl_peft.errors import InputError, first_line
+from tacl_peft.errors import InputError
+from tacl_peft.hub import cause_of
 
 Objects = Mapping[str, Any]  # Datasets and DataFrames from Python, by name
 Splits = Mapping[str, Callable[[], Table]]
@@ -115,7 +116,8 @@ def _download(spec: Spec, split: str) -> Table:
         if files.repository == GLUE_REPOSITORY:
             advice += f" Or set {GLUE_VARIABLE} to a local copy of {GLUE_REPOSITORY}."
         raise InputError(
-            f"Cannot load {spec.location} from {files.repository}. {first_line(error)}\n{advice}"
+            f"Cannot load {spec.location} from {files.repository} ({files.by_split[split]}, at "
+            f"{files.revision}). {cause_of(error)}\n{advice}"
         ) from error
     # The catalogue names these files' numbers, and the cache's path would tell a user nothing.
     table = read_file(path)
@@ -149,5 +151,5 @@ def _load_dataset(spec: Spec, location: str) -> Mapping[str, Any]:
             else "Check hf:REPO[:CONFIG] and your connection to the Hub. REPO may be a folder."
         )
         raise InputError(
-            f"Cannot load the data set {location}: {first_line(error)}\n{advice}"
+            f"Cannot load the data set {location}: {cause_of(error)}\n{advice}"
         ) from error

@@ -30,7 +30,8 @@ class Source:
 class Sources:
     """The sources of a run. Their rows are on disk, so memory does not grow with the graph."""
 
-    def __init__(self) -> None:
+    def __init__(self, half_leaks: bool = True) -> None:
+        self._half_leaks = half_leaks
         self._spool = tempfile.TemporaryFile()  # noqa: SIM115 (see `close`)
         self.by_name: dict[str, Source] = {}
         self.skipped: list[str] = []
@@ -40,7 +41,7 @@ class Sources:
         origin = Origin(spec, objects)
         task, rows = read_task(spec.name, origin.train(), origin.hints)
         drawn = draw(rows, spec.limit, seed)
-        clean = without(drawn, target_keys)
+        clean = without(drawn, target_keys, self._half_leaks)
         leaks = len(drawn) - len(clean)
         self.leaks += leaks
         if not clean:

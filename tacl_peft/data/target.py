@@ -65,6 +65,8 @@ def load_target(
     """Read and split the target. Also give the keys of all its rows, for the leak filter."""
     origin = Origin(spec, objects)
     task, rows = read_task(spec.name, origin.train(), origin.hints)
+    log.info(f"Read {origin.train().origin()}.")
+    _check_scale(task, rows)
     task, keys = with_other(task, other), keys_of(rows)
     validation = origin.validation()
     test = validation and read_test(task, validation, origin.hints)
@@ -89,6 +91,7 @@ def load_target(
         pool, test = map(rows.take, how.hold_out(rows, _TEST_SHARE, how.seed))
         target = Target(task, rows, _part(pool, test, spec.limit, how.test_rows, how.seed))
     _check(target, spec)
+    _check_tested(target, is_given=bool(validation or test_spec))
     _warn_of_rare_classes(target)
     return target, keys
 
@@ -128,6 +131,37 @@ def _check(target: Target, spec: Spec) -> None:
         )
     if spec.limit and spec.limit > len(pools[0]):
         log.warning(f"{spec.name}@{spec.limit}: its pool has only {len(pools[0])} rows.")
+
+
+def _check_tested(target: Target, is_given: bool) -> None:
+    """Any score flatters a model that is tested on one class."""
+    task, test = target.task, target.test
+    if not (task.kind.classes and is_constant(test.labels)):
+        return
+    if is_given:
+        log.warning(f"Every test row of {task.name} has the same label, so its scores say little.")
+        return
+    raise InputError(
+        f"Only one class of {task.name} could be tested: a class needs at least {FEWEST_TO_SPLIT} "
+        "different rows for that. Add rows of the others, or give test rows with --test."
+    )
+
+
+def _check_scale(task: Task, rows: Rows) -> None:
+    """Refuse scores that a model's 32-bit output could not tell apart."""
+    if task.kind.classes:
+        return
+    largest = np.abs(rows.labels).max()
+    if not 1e-30 < largest < 1e30:
+        advice = "Scale them"
+    elif rows.labels.std() < 1e-5 * abs(rows.labels.mean()):
+        advice = f"Subtract {rows.labels.min():.10g} from each"
+    else:
+        return
+    raise InputError(
+        f"The scores of {task.name} run from {rows.labels.min():.10g} to {rows.labels.max():.10g}, "
+        f"which a model's 32-bit output cannot tell apart. {advice}, so that they are nearer to 1."
+    )
 
 
 def _warn_of_rare_classes(target: Target) -> None:

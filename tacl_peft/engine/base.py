@@ -12,12 +12,15 @@ import numpy as np
 import torch
 from torch import nn
 from transformers import AutoConfig, AutoModelForSequenceClassification, AutoTokenizer
+from transformers.utils import find_adapter_config_file
 
 from tacl_peft.engine.examples import Examples
 from tacl_peft.engine.heads.anatomy import HeadAnatomy, find_head
 from tacl_peft.engine.lengths import as_inputs
 from tacl_peft.engine.prompts import own_prompt, with_prompt
-from tacl_peft.errors import InputError, first_line
+from tacl_peft.engine.provenance import digest_of, revision_of
+from tacl_peft.errors import InputError
+from tacl_peft.hub import cause_of
 from tacl_peft.store.tensors import checksum
 
 # A model folder must not be able to run code, from its own files or from a pickle.
@@ -44,6 +47,8 @@ class Base:
     pretrained_dense: dict[str, torch.Tensor]  # such as BERT's pooler; empty if there is none
     fingerprint: str
     prompt: str = ""  # the tokenizer adds it
+    revision: str | None = None  # the Hub's commit
+    digest: str | None = None  # of its config and its tokenizer
 
     @property
     def max_length(self) -> int:
@@ -78,25 +83,46 @@ class Base:
         return Examples.join(parts)
 
 
-def load_base(name: str, max_length: int, prompt: str | None = "") -> Base:
+def load_base(
+    name: str, max_length: int, prompt: str | None = "", revision: str | None = None
+) -> Base:
     """Load a base. With a `prompt` of None, it takes its own."""
     try:
-        config = AutoConfig.from_pretrained(name, trust_remote_code=False)
-        tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+        _refuse_adapters(name, revision)
+        revision = revision_of(name, revision)
+        own = {"revision": revision, "trust_remote_code": False}
+        config = AutoConfig.from_pretrained(name, **own)
+        config.return_dict = True  # or the stock classifier would answer with a tuple
+        tokenizer = AutoTokenizer.from_pretrained(name, **own)
         # Layers that the checkpoint lacks are drawn at random, alike on each load.
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(0)
             model, report = AutoModelForSequenceClassification.from_pretrained(
-                name, config=config, dtype=torch.float32, output_loading_info=True, **SAFELY
+                name, config=config, dtype=torch.float32, output_loading_info=True, **own | SAFELY
             )
-        prompt = own_prompt(name) if prompt is None else prompt
+        prompt = own_prompt(name, revision) if prompt is None else prompt
+        digest = digest_of(name, revision, tokenizer)
+    except InputError:
+        raise
     except Exception as error:  # the Hub client and each file format raise their own kinds
+        at = f" at {revision}" if revision else ""
         raise InputError(
-            f"Cannot load the model {name!r}: {first_line(error)}\n"
+            f"Cannot load the model {name!r}{at}: {cause_of(error)}\n"
             "Check the name and your connection to the Hub, or give a model folder with --model."
         ) from error
     base = make_base(name, model, tokenizer, max_length, set(report["missing_keys"]))
-    return replace(base, tokenizer=with_prompt(tokenizer, prompt), prompt=prompt)
+    tokenizer = with_prompt(tokenizer, prompt)
+    return replace(base, tokenizer=tokenizer, prompt=prompt, revision=revision, digest=digest)
+
+
+def _refuse_adapters(name: str, revision: str | None) -> None:
+    """`transformers` would load one on top of the weights, where no export could keep it."""
+    if find_adapter_config_file(name, revision=revision):
+        raise InputError(
+            f"{name} holds an adapter (adapter_config.json), and a base is a whole model. Merge it "
+            "first, as export --format merged does. If it has weights of its own too, you can "
+            "move the adapter's files away."
+        )
 
 
 def make_base(name: str, model: Any, tokenizer: Any, max_length: int, missing: set[str]) -> Base:
@@ -105,6 +131,11 @@ def make_base(name: str, model: Any, tokenizer: Any, max_length: int, missing: s
         raise InputError(
             f"The model {name!r} has no encoder's tokenizer, with a vocabulary and a padding "
             "token. Save one beside it, or try google-bert/bert-base-uncased."
+        )
+    if len(tokenizer) > (known := model.get_input_embeddings().weight.shape[0]):
+        raise InputError(
+            f"The tokenizer of {name!r} has {len(tokenizer):,} tokens, and the model embeddings "
+            f"for {known:,}. Save it after resize_token_embeddings, or with its own tokenizer."
         )
     model.eval().requires_grad_(False)
     head = find_head(model, torch.tensor([tokenizer("a short text")["input_ids"]]))

@@ -22,7 +22,10 @@ def measure_fit(tokenizer: Any, rows: Sequence[Sequence[str]]) -> Fit:
     texts = [row[0] for row in rows[:: max(1, len(rows) // _SAMPLE_TEXTS)]]
     words = [word.strip(".,;:!?\"'()") for text in texts for word in text.split()[:_SAMPLE_WORDS]]
     # Ids and numbers split in any language. The space tells a byte-level tokenizer of a new word.
-    words = [f" {w[:100]}" for w in words if w.isalpha() or (w[:1].isalpha() and not w.isascii())]
+    spelt = [w for w in words if w.isalpha() or (w[:1].isalpha() and not w.isascii())]
+    if len(spelt) < len(texts):  # as where emoji are all there is
+        spelt += [w for w in words if not (w.isascii() or w[:1].isalpha())]
+    words = [f" {word[:100]}" for word in spelt]
     if not words:
         return Fit(0, 0)
     coded = tokenizer(words, add_special_tokens=False, verbose=False)["input_ids"]

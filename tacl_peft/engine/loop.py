@@ -22,7 +22,7 @@ from tacl_peft.engine.epoch import EpochCohort
 from tacl_peft.engine.examples import Examples
 from tacl_peft.engine.heads.forward import logits_of
 from tacl_peft.engine.job import Job, Pooling, Recipe, Trained, Weights
-from tacl_peft.engine.memory import Load, Memory
+from tacl_peft.engine.memory import Load, Memory, moving_to
 from tacl_peft.engine.objectives import OBJECTIVES
 from tacl_peft.engine.objectives.masked import load_word_head
 from tacl_peft.engine.objectives.protocol import Resources
@@ -50,7 +50,8 @@ class Engine:
         cohort: int | None = None,
     ) -> None:
         self.base, self.recipe, self.device = base, recipe, device
-        self.backend = _make_backend(backend, base, recipe, device)
+        with moving_to(device):
+            self.backend = _make_backend(backend, base, recipe, device)
         self.memory = Memory(base, recipe, self.backend, device, max_memory)
         self._most_members = cohort if self.backend.takes_cohorts else 1
         self._word_head: nn.Module | None = None

@@ -1,7 +1,8 @@
 """How much work fits on the device at once, and what to do when the estimate is wrong."""
 
 import gc
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -18,6 +19,7 @@ from tacl_peft.errors import InputError, TaclError
 T = TypeVar("T")
 
 _USABLE = 0.8  # the rest is for the allocator's gaps and the libraries' work space
+_ALLOWED = 0.95  # of what is free on a card; the driver needs some
 # Past this many tokens times width for each thread, a CPU is busy without more members, and the
 # larger activations only cost it cache misses and page faults.
 _CPU_NUMBERS = 300_000
@@ -58,11 +60,7 @@ class Memory:
         if cap is not None:
             room = min(room, cap - resident)
         self.room = int(_USABLE * room)
-        if device.type == "cuda":
-            total = torch.cuda.mem_get_info(device)[1]
-            torch.cuda.set_per_process_memory_fraction(
-                min(1.0, (cap or total) / total), device.index
-            )
+        _cap(device, cap)
 
     def needed(self, loads: Sequence[Load], training: bool) -> int:
         """Estimate from above the bytes for one pass with all these members."""
@@ -132,6 +130,29 @@ class Memory:
             f"Out of memory on {self._device}, even with the smallest pass. "
             "Raise max_memory, lower max_length, or try a smaller model."
         )
+
+
+@contextmanager
+def moving_to(device: torch.device) -> Iterator[None]:
+    """Explain a base that does not fit on the device."""
+    _cap(device, None)
+    try:
+        yield
+    except (RuntimeError, MemoryError) as error:
+        if not _is_out_of_memory(error):
+            raise
+        raise TaclError(
+            f"The model does not fit into the free memory of {device}. Close other programs that "
+            "use it, or try a smaller model or --device cpu."
+        ) from error
+
+
+def _cap(device: torch.device, cap: int | None) -> None:
+    """Have torch fail below what is free. Past that, Windows would spill into system memory."""
+    if device.type == "cuda":
+        free, total = torch.cuda.mem_get_info(device)
+        most = torch.cuda.memory_reserved(device) + _ALLOWED * free
+        torch.cuda.set_per_process_memory_fraction(min(most, cap or most) / total, device.index)
 
 
 def _free_bytes(device: torch.device) -> int:

@@ -18,12 +18,12 @@ _E5_PROMPT = "query: "  # which its authors give for classification
 _PROMPT_NAMES = ("classification", "query")  # in a sentence-transformers folder, by preference
 
 
-def own_prompt(model: str) -> str:
+def own_prompt(model: str, revision: str | None = None) -> str:
     """Give the prompt that a base was trained to read before a text, if it has one."""
     if _E5.fullmatch(Path(model).name):
         return _E5_PROMPT
     try:
-        path = cached_file(model, "config_sentence_transformers.json")
+        path = cached_file(model, "config_sentence_transformers.json", revision=revision)
     except OSError:  # most models have none
         return ""
     config = json.loads(Path(path).read_bytes()) if path else {}

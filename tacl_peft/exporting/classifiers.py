@@ -12,6 +12,7 @@ from tacl_peft.data.reading.table import text_of
 from tacl_peft.data.task import Task, Texts
 from tacl_peft.engine.lengths import as_inputs
 from tacl_peft.engine.loop import Engine
+from tacl_peft.engine.torch_state import fresh_torch
 from tacl_peft.errors import TaclError
 from tacl_peft.exporting.cleaning import UNCLEAN
 from tacl_peft.exporting.run_model import RunModel
@@ -54,7 +55,7 @@ class Classifier:
     @torch.inference_mode()
     def _logits(self, batch: list[Any]) -> np.ndarray:
         inputs = self.tokenizer(batch, truncation=True, padding=True, return_tensors="pt")
-        return self.model(**inputs.to(self.model.device)).logits.cpu().numpy()
+        return self.model(**inputs.to(self.model.device)).logits.float().cpu().numpy()
 
 
 class Unmerged:
@@ -64,6 +65,7 @@ class Unmerged:
         self.task, self._view, self.weights = trained.task, trained.view, trained.final()
         self.engine = Engine(trained.load_base(), trained.recipe, device)
 
+    @fresh_torch()
     def logits(self, texts: Sequence[Texts]) -> np.ndarray:
         if not texts:
             return np.zeros((0, self.task.kind.outputs), np.float32)

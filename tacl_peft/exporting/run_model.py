@@ -1,6 +1,7 @@
 """One of a run's models, and its way into a stock `transformers` model."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +31,10 @@ from tacl_peft.store.tensors import DamagedError, read_with_notes
 class RunModel:
     """One model of a run, or its draft. It goes by the run's own settings, and needs no store."""
 
-    def __init__(self, path: Path, pick: Arm | None, task: str | None) -> None:
+    def __init__(
+        self, path: Path, pick: Arm | None, task: str | None, base: str | None = None
+    ) -> None:
+        """Read the run. `base` is where its base is now, if that has moved."""
         if pick is not None:
             check_known("pick", pick, ["curriculum", "direct"])
         self.run = RunFolder(path)
@@ -45,6 +49,12 @@ class RunModel:
         else:
             self.result, identity = self.run.result(), self.run.identity()
             self._config, self._start, tasks = self.run.config(), identity.starts[0], identity.tasks
+        self._start = self._start.found(path)
+        if base:
+            folder = Path(base).expanduser()
+            self._start = replace(
+                self._start, location=str(folder.resolve()) if folder.exists() else base
+            )
         self.recipe = recipe_of(self._config, "fp32", self._start.pooling)
         self.pick = self._arm(pick)
         self._node = self.result.stages[-1].node if self.pick == "curriculum" else None
@@ -72,12 +82,18 @@ class RunModel:
 
     def load_base(self) -> Base:
         """Load the original weights in fp32, whatever precision the run trained in."""
-        length = self._start.max_length or self._config.most_tokens()
-        base = load_base(self._start.location, length, self._start.prompt)
-        if base.fingerprint != self._start.fingerprint:
+        start = self._start
+        if start.is_missing:
             raise InputError(
-                f"The weights of {base.name} have changed since {self.run.path} was trained. "
-                "Put the old ones back, or repeat the run with --force."
+                f"The base of {self.run.path}, {start.location}, is gone. "
+                "Give its new place with --base."
+            )
+        length = start.max_length or self._config.most_tokens()
+        base = load_base(start.location, length, start.prompt, start.revision)
+        if change := start.change(base.fingerprint, base.digest):
+            raise InputError(
+                f"The {change} of {base.name} have changed since {self.run.path} was trained. Put "
+                "the old ones back, name a copy with --base, or repeat the run with --force."
             )
         return self.view.reading(base)
 

@@ -62,7 +62,8 @@ class Answers:
 def predict_table(
     classifier: Predictor, table: Table, columns: Sequence[str], answers: Answers
 ) -> list[Prediction]:
-    rows = [{name: own[n] for name, own in table.columns.items()} for n in range(len(table))]
+    given = {name: own for name, own in table.columns.items() if name not in table.inner}
+    rows = [{name: own[n] for name, own in given.items()} for n in range(len(table))]
     texts = list(map(classifier.task.texts_of, table.texts(columns)))
     if empty := [number for number, row in enumerate(texts) if not any(row)]:
         log.warning(f"No prediction for {table.place(empty)} of {table.source}: there is no text.")

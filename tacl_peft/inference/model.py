@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-import torch
-
 from tacl_peft.data.task import Task
 from tacl_peft.engine.hardware import choose_device
+from tacl_peft.engine.memory import moving_to
+from tacl_peft.engine.torch_state import fresh_torch
 from tacl_peft.errors import InputError, TaclError, first_line
 from tacl_peft.exporting.classifiers import Classifier, Predictor, Unmerged
 from tacl_peft.exporting.formats import FORMATS
@@ -31,23 +31,29 @@ def own_min_score(path: Path) -> float | None:
     return threshold.min_score if threshold else None
 
 
-def load_model(path: Path, name: str | None, device: str) -> Model:
-    predictor = open_classifier(path, task_of(path, name), choose_device(device))
+def load_model(path: Path, name: str | None, device: str, base: str | None) -> Model:
+    predictor = open_classifier(path, task_of(path, name), device, base)
     return Model(predictor, Answers(None, own_min_score(path)))
 
 
-def open_classifier(path: Path, task: Task, device: torch.device) -> Predictor:
+@fresh_torch()
+def open_classifier(path: Path, task: Task, device_name: str, base: str | None) -> Predictor:
     """Load the model. Of a run, it is the one that `export` would take."""
+    device = choose_device(device_name)
     if _is_run(path):
-        trained = RunModel(path, None, task.name)
+        trained = RunModel(path, None, task.name, base)
         trained.warn_if_a_draft()
         if trained.view.variant.texts_apart:
             return Unmerged(trained, device)
-        base = trained.merged()
-        return Classifier(task, base.model.to(device), base.tokenizer)
+        merged = trained.merged()
+        with moving_to(device):
+            return Classifier(task, merged.model.to(device), merged.tokenizer)
+    if base:
+        raise InputError(f"--base is for a run, and {path} is an export. Leave it out.")
     manifest = _manifest(path)
     try:
-        return FORMATS[manifest.layout].load(path, manifest.task, device)
+        with moving_to(device):
+            return FORMATS[manifest.layout].load(path, manifest.task, device)
     except TaclError:
         raise
     except Exception as error:  # the Hub client and each file format raise their own kinds

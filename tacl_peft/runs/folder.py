@@ -10,7 +10,7 @@ import yaml
 from filelock import FileLock, Timeout
 
 from tacl_peft.config import Config
-from tacl_peft.errors import InputError
+from tacl_peft.errors import InputError, LockedError
 from tacl_peft.files import (
     FORMAT,
     check_movable,
@@ -146,7 +146,10 @@ class RunFolder:
         """Refuse a command whose settings, rows or base are not those of this run."""
         before, after = _compared(self.config_if_any() or config), _compared(config)
         settings = [(key, before.get(key), after.get(key)) for key in before | after]
-        if changes := self.identity().changes(new, settings):
+        old = self.identity()
+        if any(start.is_missing for start in old.starts):  # its weights will show if it is the same
+            settings = [own for own in settings if own[0] != "model"]
+        if changes := old.changes(new, settings):
             listed = "".join(f"  {change}\n" for change in changes)
             raise InputError(
                 f"{self.path} holds a different run:\n{listed}"
@@ -180,7 +183,7 @@ class RunFolder:
         try:
             lock = FileLock(self.path / ".lock").acquire(timeout=0)
         except Timeout:
-            raise InputError(
+            raise LockedError(
                 f"Another process is running {self.path}. Wait for it, or choose another -o."
             ) from None
         with lock:

@@ -1,7 +1,10 @@
 """`run.json`: what a run was made from, and how another differs from it."""
 
-from dataclasses import dataclass, field
-from typing import Any, Literal
+import os
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Literal, Self
 
 from tacl_peft.runs.records import StoredTask
 
@@ -21,6 +24,36 @@ class Start:
     pooling: Literal["first", "mean"]
     prompt: str = ""
     max_length: int | None = None  # in tokens; a run of the first release has it in its config
+    # The first release recorded none of these.
+    revision: str | None = None  # of a Hub model
+    digest: str | None = None  # of its config and its tokenizer
+    from_run: str | None = field(default=None, compare=False)  # the way to a folder
+
+    @property
+    def is_missing(self) -> bool:
+        return Path(self.location).is_absolute() and not Path(self.location).is_dir()
+
+    def seen_from(self, run: Path) -> Self:
+        """Note where a folder lies beside the run, so that they can move together."""
+        with suppress(ValueError):  # on Windows, no relative path leads to another drive
+            if Path(self.location).is_absolute():
+                return replace(self, from_run=os.path.relpath(self.location, run.resolve()))
+        return self
+
+    def found(self, run: Path, *others: str) -> Self:
+        """Follow a folder that has moved: with the run, or to one of `others`."""
+        if not self.is_missing:
+            return self
+        beside = self.from_run and str(run.resolve() / self.from_run)
+        folders = (Path(own).expanduser().resolve() for own in (*others, beside, self.model) if own)
+        folder = next(filter(Path.is_dir, folders), None)
+        return replace(self, model=str(folder), location=str(folder)) if folder else self
+
+    def change(self, fingerprint: str, digest: str | None) -> str | None:
+        """Say what of a loaded base is not as it was."""
+        if fingerprint != self.fingerprint:
+            return "weights"
+        return "tokenizer or config" if self.digest and digest != self.digest else None
 
 
 @dataclass(frozen=True)
@@ -50,7 +83,8 @@ class Identity:
                 changes.append(f"{name}: other rows")
         if not changes and self.stages != new.stages:
             changes.append(f"stages: {', '.join(self.stages)}, now {', '.join(new.stages)}")
-        if not changes and self.starts != new.starts:
+        before, after = ([(s.fingerprint, s.pooling) for s in own.starts] for own in (self, new))
+        if not changes and before != after:
             changes.append("the base: another model or pooling")
         return changes
 

@@ -20,22 +20,27 @@ class Bases:
     def __init__(
         self,
         prompt: str | None,  # else each base's own
+        revision: str | None,
         pooling: Pooling | Literal["auto", "own"],
         max_length: int,
         pools: Sequence[Rows],  # if any are given, texts are cut as short as these allow
         make_engine: Callable[[Base], Engine],
     ) -> None:
-        self._prompt, self._pooling = prompt, pooling
+        self._prompt, self._revision, self._pooling = prompt, revision, pooling
         self._max_length, self._pools, self._make_engine = max_length, pools, make_engine
         self._model: str | None = None
         self._engine: Engine | None = None
 
     def engine(self, start: Start) -> Engine:
-        engine = self.load(start.model, start)
-        if engine.base.fingerprint != start.fingerprint:
+        if start.is_missing:
             raise InputError(
-                f"{start.model} has other weights than this run began with. Put the old ones back, "
-                "choose another -o, or move the old run aside with --force."
+                f"This run's base, {start.location}, is gone. Give its new place with -m."
+            )
+        engine = self.load(start.model, start)
+        if change := start.change(engine.base.fingerprint, engine.base.digest):
+            raise InputError(
+                f"{start.model} has other {change} than this run began with. Put the old ones "
+                "back, choose another -o, or move the old run aside with --force."
             )
         engine.use_pooling(start.pooling)
         return engine
@@ -43,8 +48,9 @@ class Bases:
     def starts(self, model: str) -> list[Start]:
         """Load a base, and list it with each pooling that may serve."""
         base = self.load(model).base
+        facts = base.prompt, base.max_length, base.revision, base.digest
         return [
-            Start(model, base.name, base.fingerprint, pooling, base.prompt, base.max_length)
+            Start(model, base.name, base.fingerprint, pooling, *facts)
             for pooling in self._poolings(base)
         ]
 
@@ -63,7 +69,7 @@ class Bases:
         return [wanted]
 
     def load(self, model: str, begun: Start | None = None) -> Engine:
-        """Give a base's engine. A run keeps the prompt and the length that it has `begun` with."""
+        """Give a base's engine. A run keeps the revision, prompt and length it has `begun` with."""
         if self._engine and model == self._model:
             return self._engine
         if self._engine:
@@ -71,8 +77,9 @@ class Bases:
             gc.collect()
         length, folder = begun and begun.max_length, Path(model).expanduser()
         location = str(folder.resolve()) if folder.is_dir() else model
-        prompt = begun.prompt if begun else self._prompt
-        base = load_base(location, length or self._max_length, prompt)
+        asked = self._prompt, self._revision
+        prompt, revision = (begun.prompt, begun.revision or self._revision) if begun else asked
+        base = load_base(location, length or self._max_length, prompt, revision)
         if self._pools and not length:
             needed = max(measure_lengths(base.tokenizer, own.texts).needed() for own in self._pools)
             base.tokenizer.model_max_length = min(needed, base.max_length)

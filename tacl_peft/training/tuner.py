@@ -89,8 +89,8 @@ def probe_splits(task: Task, pool: Rows, count: int, seed: int) -> list[Split]:
     splits = splits_of(pool, count if count > 1 else _QUARTERS, seed)[:count]
     if not splits:
         raise InputError(
-            f"The pool of {task.name} has {len(pool)} rows, too few to hold some out for a probe. "
-            "Give it at least 3 rows a class, or use the train command."
+            f"Once its test rows are set aside, {task.name} has {len(pool)} rows, too few to hold "
+            "some out for a probe. Give it 6 different rows a class, or use the train command."
         )
     return splits
 

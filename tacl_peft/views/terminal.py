@@ -92,6 +92,8 @@ def inspection_table(found: Inspection) -> str:
     skipped = f", and {found.skipped:,} skipped" if found.skipped else ""
     facts = [
         ["Task", f"{found.task}: {found.kind}, judged by {found.metric}"],
+        *([["Encoding", found.encoding]] if found.encoding else []),
+        *([["Separator", repr(found.separator)]] if found.separator else []),
         ["Text", ", ".join(found.text_columns)],
         ["Label", found.label_column],
         ["Rows", f"{found.rows:,}{skipped}"],
@@ -180,6 +182,10 @@ def plan_table(plan: Plan) -> str:
             f"The verdict can detect a gain of {wording.about_points(plan.detectable_gain)}.",
         ]
     )
+
+
+def check_table(tasks: Sequence[Listing]) -> str:
+    return aligned([[own.name, own.fault or f"ok, from {own.loaded_from}"] for own in tasks])
 
 
 def catalogue_table(tasks: Sequence[Listing]) -> str:

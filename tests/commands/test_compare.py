@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import yaml
 from click.testing import CliRunner
+from filelock import FileLock
 from scipy.stats import binom
 
 import tacl_peft
@@ -153,6 +154,12 @@ def test_a_cell_of_other_settings_is_neither_shown_nor_overwritten(compare, tmp_
         compare(options=changed)
     assert all(cell.finished for cell in compare(options={**changed, "force": True}).cells)
     assert (tmp_path / "out.old1/table.md").exists()
+
+
+def test_a_cell_that_another_process_holds_is_passed_over(compare, tmp_path):
+    first = compare(options={"dry_run": True}).cells[0].name
+    with FileLock(tmp_path / "out/cells" / first / ".lock"):
+        assert [cell.finished for cell in compare().cells] == [False, True]
 
 
 def test_a_cell_that_fails_leaves_the_others_to_finish(compare, tmp_path, monkeypatch):

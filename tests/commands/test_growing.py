@@ -34,10 +34,10 @@ def test_a_grown_file_trains_on_the_old_winner_and_is_compared(run, tickets, tmp
     new = tacl_peft.train(from_=tmp_path / "run", target=tickets, output=tmp_path / "new")
     assert (new.stages, new.trials, new.cost.stages_trained) == (old.stages, 0, 0) and old.stages
     growth = new.growth
-    assert (growth.rows, growth.in_new_classes, growth.outcome) == (48, 12, "better")
+    assert (growth.rows, growth.in_new_classes, growth.new > growth.old) == (48, 12, True)
     assert growth.old == pytest.approx(tacl_peft.evaluate(tmp_path / "run", added).score)
     assert "praise" in tacl_peft.load(tmp_path / "new").classes
-    assert summary(new).startswith("This model is better than the older one")
+    assert "on 48 added rows, each held out in turn" in summary(new)
     assert tacl_peft.train(from_=tmp_path / "run", output=tmp_path / "new") == new
 
 

@@ -99,6 +99,15 @@ def test_a_run_keeps_its_precision_on_other_hardware(run, monkeypatch):
     assert run(budget=2, settings={"precision": "auto"}).cost.precision == "fp32"
 
 
+def test_a_bf16_run_does_not_go_on_where_that_is_emulated(run, monkeypatch):
+    monkeypatch.setattr(hardware, "native_precision", lambda device: "bf16")
+    first = run(budget=1, settings={"precision": "auto"})
+    monkeypatch.setattr(hardware, "native_precision", lambda device: "fp32")
+    assert run(budget=1, settings={"precision": "auto"}) == first
+    with pytest.raises(InputError, match=r"began in bf16.*--set precision=bf16"):
+        run(budget=2, settings={"precision": "auto"})
+
+
 @pytest.mark.parametrize("force", [False, True])
 def test_a_run_under_way_is_left_alone(run, tmp_path, force):
     run(budget=1)

@@ -1,4 +1,6 @@
+import json
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -12,8 +14,11 @@ from zlib import crc32
 import huggingface_hub
 import pandas as pd
 import pytest
+from click.testing import CliRunner
 from datasets import ClassLabel, Dataset
 
+import tacl_peft
+from tacl_peft.cli.main import main
 from tacl_peft.config import TaskConfig
 from tacl_peft.curriculum import DEFAULT_SOURCES
 from tacl_peft.data.catalogue import downloads
@@ -23,6 +28,7 @@ from tacl_peft.data.reading.labelled import read_task, read_test
 from tacl_peft.data.spec import Parser
 from tacl_peft.data.target import Splitting, load_target
 from tacl_peft.errors import InputError
+from tests import tiny
 
 REAL_COPIES = os.environ.get("TACL_PEFT_LOCAL")
 PAIR = "sentence1 sentence2"
@@ -196,6 +202,7 @@ def repositories(tmp_path_factory):
 def hub(repositories, tmp_path, monkeypatch):
     """A server that answers the real client as the Hub does, and an empty cache."""
     state = SimpleNamespace(requests=[], files=[], status=200, hung=False, cache=tmp_path / "cache")
+    state.next_statuses, state.file_status, state.main = [], None, "0" * 40
     finished = Event()
 
     class Handler(BaseHTTPRequestHandler):
@@ -209,11 +216,16 @@ def hub(repositories, tmp_path, monkeypatch):
             if self.path.startswith("/github/"):
                 owner, name, revision, path = self.path.removeprefix("/github/").split("/", 3)
                 repository = f"{owner}/{name}"
+            commit = revision if len(revision) == 40 else state.main
+            if repository.strip("/") == "org/base":  # which has a folder for each commit
+                repository = f"org/base@{commit}"
             file = repositories / repository.strip("/") / path
-            on_branch = not path.startswith("default/") or "convert" in revision
+            on_branch = not path.startswith("default/") or revision != "main"
             body = file.read_bytes() if file.is_file() and on_branch else b""
-            self.send_response(state.status if body or self.path in ("/", "/github") else 404)
-            self.send_header("X-Repo-Commit", revision if len(revision) == 40 else "0" * 40)
+            status = state.status if body or self.path in ("/", "/github") else 404
+            status = (body and state.file_status) or status
+            self.send_response(state.next_statuses.pop(0) if state.next_statuses else status)
+            self.send_header("X-Repo-Commit", commit)
             self.send_header("ETag", f'"{crc32(body):040x}"')
             self.send_header("Content-Length", str(len(body)))
             self.end_headers()
@@ -241,6 +253,7 @@ def hub(repositories, tmp_path, monkeypatch):
     }.items():
         monkeypatch.setattr(huggingface_hub.constants, name, value)
     monkeypatch.setattr(downloads, "_GITHUB", f"{state.url}/github")
+    monkeypatch.setattr(huggingface_hub.utils._http, "time", SimpleNamespace(sleep=lambda _: None))
     huggingface_hub.close_session()
     downloads._outage.cache_clear()
     yield state
@@ -355,15 +368,53 @@ def test_what_was_fetched_loads_again_with_no_request_and_offline(hub):
 @pytest.mark.parametrize("fault", [{"hung": True}, {"status": 503}], ids=["silent", "down"])
 def test_a_hub_that_is_out_of_reach_is_not_waited_for_task_by_task(hub, monkeypatch, fault):
     vars(hub).update(fault)
-    monkeypatch.setattr(downloads, "_PATIENCE_SECONDS", 0.2)
+    monkeypatch.setattr(downloads, "_PATIENCE_SECONDS", 0.1)
     for name in DEFAULT_SOURCES:
         with pytest.raises(InputError, match=rf"(?s)cannot be reached.*FOLDER/{name}"):
             read(name)
-    assert len(hub.requests) <= 4  # two hosts, and a minute may have turned
+    assert len(hub.requests) <= 16  # two hosts, four tries, and a minute may have turned
     hub.hung, hub.status = False, 200
     later = time.monotonic() + 60
     monkeypatch.setattr(downloads, "time", SimpleNamespace(monotonic=lambda: later))
     assert len(read("rte")[1]) == 8
+
+
+@pytest.mark.parametrize("name", ["rte", "dstc_insurance"])
+@pytest.mark.parametrize("before", [0, 1, 2])
+def test_one_failure_on_any_request_is_tried_again(hub, name, before):
+    hub.next_statuses += [200] * before + [503]
+    assert len(read(name)[1]) > 0 and len(read("sst2")[1]) > 0
+
+
+@pytest.mark.parametrize(
+    ("status", "advice"), [(404, "no such"), (401, "HF_TOKEN"), (429, "HF_TOKEN")]
+)
+def test_a_refused_download_keeps_its_cause(hub, status, advice):
+    hub.file_status = status
+    place = r"nyu-mll/glue \(rte/train-00000-of-00001.parquet, at bcdcba79"
+    with pytest.raises(InputError, match=f"{place}.*answered {status}.*{advice}"):
+        read("rte")
+
+
+@pytest.mark.slow
+def test_the_check_loads_every_entry_and_names_those_that_fail(hub, repositories, tmp_path):
+    file = repositories / "SetFit/CR/test.jsonl"
+    file.rename(tmp_path / "aside")
+    done = CliRunner().invoke(main, ["tasks", "--check"])
+    (tmp_path / "aside").rename(file)
+    assert (done.exit_code, done.stdout.count("ok, from")) == (1, len(CATALOGUE) - 1)
+    assert "test.jsonl" in done.stdout and "These did not load: cr" in done.stderr
+
+
+def test_a_run_loads_its_bases_revision_again(hub, repositories, run, tmp_path):
+    for commit, activation in ("0" * 40, "gelu"), ("1" * 40, "relu"):
+        tiny.save(repositories / f"org/base@{commit}", hidden_act=activation)
+    run(curriculum=[], model="org/base")
+    hub.main = "1" * 40
+    shutil.rmtree(hub.cache)
+    assert tacl_peft.export(tmp_path / "run", tmp_path / "model").difference < 1e-4
+    config = json.loads((tmp_path / "model/config.json").read_text())
+    assert config["hidden_act"] == "gelu"
 
 
 def test_a_folder_serves_the_entries_it_has_and_the_hub_the_rest(hub, tmp_path):

@@ -74,6 +74,8 @@ def test_a_stream_answers_before_its_input_ends_and_in_flat_memory(run, tmp_path
         def read(self, size):
             return b'{"text": "ba be bi", "kept": 1}\n' * (size // 32)
 
+        read1 = read
+
     run(curriculum=[])
     monkeypatch.setattr(sys, "stdin", SimpleNamespace(buffer=Endless(), isatty=lambda: False))
     monkeypatch.setattr(decoding, "_HEAD_BYTES", 4096)

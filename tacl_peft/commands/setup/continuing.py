@@ -17,9 +17,10 @@ def inherited(old: RunFolder, output: Path, given: dict[str, Any]) -> dict[str, 
     result, config, identity = old.target_result("--from"), old.config(), old.identity()
     if output.resolve() == old.path.resolve():
         raise InputError(f"{output} is the run to go on from, and it is kept. Choose another -o.")
-    start, task = identity.starts[0], identity.tasks[0]
+    start, task = identity.starts[0].found(old.path), identity.tasks[0]
     settings = {
         "model": start.location,
+        "revision": None if "model" in given else start.revision,
         "pooling": start.pooling,
         "prompt": start.prompt,
         "precision": "auto",

@@ -19,6 +19,7 @@ from tacl_peft.engine.base import Base
 from tacl_peft.engine.language import check_language
 from tacl_peft.engine.lengths import measure_lengths
 from tacl_peft.engine.loop import Engine
+from tacl_peft.engine.torch_state import fresh_torch
 from tacl_peft.errors import InputError
 from tacl_peft.exporting.manifest import is_classifier
 from tacl_peft.files import check_writable
@@ -83,7 +84,7 @@ def prepared(
     precision = ranks.from_first(lambda: _settle(request, device))
     config = request.config.model_copy(update={"precision": precision})
     request = replace(request, config=config)
-    with closing(Sources()) as sources:
+    with fresh_torch(), closing(Sources(config.half_leaks)) as sources:
         inputs = read(request, sources)
         for model in filter(is_classifier, config.named_models()):
             log.warning(
@@ -139,12 +140,26 @@ def _settle(request: Request, device: torch.device) -> str:
     """Check the folders, and fix the precision: a run keeps the one that it began with."""
     request.run.check_usable(request.force)
     store, wanted = request.config.store_folder(), request.config.precision
-    check_writable(store)
+    check_writable(store / request.config.mode)
     if wanted == "auto" and request.earlier and (old := request.run.config_if_any()):
         wanted = old.precision
+        if not (hardware.is_native(wanted, device) or request.run.has_result_for(request.config)):
+            raise InputError(
+                f"{request.run.path} began in {wanted}, which {device} can only emulate, up to 100 "
+                "times slower. Go on where it began, start anew with --force, or accept the wait "
+                f"with --set precision={wanted}."
+            )
     precision = hardware.choose_precision(wanted, device)
     log.info(f"Device {hardware.describe(device)}, precision {precision}, store {store}")
     return precision
+
+
+def _starts(request: Request, inputs: Inputs, contest: Contest) -> list[Start]:
+    run, named = request.run.path, request.config.named_models()
+    if request.earlier:
+        given = named if len(named) == 1 else []
+        return [own.found(run, *given) for own in request.earlier.starts]
+    return [own.seen_from(run) for own in inputs.choose_starts(contest)]
 
 
 def _identify(request: Request, inputs: Inputs, contest: Contest) -> Identity:
@@ -155,7 +170,7 @@ def _identify(request: Request, inputs: Inputs, contest: Contest) -> Identity:
         inputs.tasks,
         inputs.digests,
         sorted(stages) if request.searches else stages,
-        request.earlier.starts if request.earlier else inputs.choose_starts(contest),
+        _starts(request, inputs, contest),
         request.defaults,
         inputs.sources.skipped,
     )

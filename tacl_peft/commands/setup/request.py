@@ -87,9 +87,9 @@ def effort_of(command: str, device: str, kept: Mapping[str, Any] | None) -> str:
     if kept is not None or command == "multitask":
         return str((kept or {}).get("effort", "thorough"))
     if device == "auto":
-        import torch
+        from tacl_peft.engine.hardware import auto_takes_a_gpu
 
-        return "thorough" if torch.accelerator.is_available() else "quick"
+        return "thorough" if auto_takes_a_gpu() else "quick"
     return "quick" if device.startswith("cpu") else "thorough"
 
 

@@ -13,6 +13,7 @@ from tacl_peft.data.task import Rows
 from tacl_peft.engine import hardware
 from tacl_peft.engine.base import Base
 from tacl_peft.engine.loop import Engine
+from tacl_peft.errors import InputError
 from tacl_peft.runs.recipe import recipe_of
 from tacl_peft.store.nodes import Store
 from tacl_peft.training.bases import Bases
@@ -44,7 +45,9 @@ def bases_of(config: Config, device: torch.device, has_mlm: bool, pools: Sequenc
     pooling = "own" if config.as_published and config.pooling == "auto" else config.pooling
     prompt = None if config.prompt == "auto" else config.prompt
     measured = pools if config.max_length == "auto" else ()
-    return Bases(prompt, pooling, config.most_tokens(), measured, make_engine)
+    if config.revision and len(config.models()) > 1:
+        raise InputError("revision belongs to one model, and there are several. Name one with -m.")
+    return Bases(prompt, config.revision, pooling, config.most_tokens(), measured, make_engine)
 
 
 def contest_of(config: Config, device: torch.device, bases: Bases, started: float) -> Contest:

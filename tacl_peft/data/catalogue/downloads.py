@@ -3,15 +3,15 @@
 import re
 import time
 from functools import lru_cache
-from http import HTTPStatus
 from pathlib import Path
+from typing import Any, Literal
 
 from tacl_peft.data.catalogue.description import Files
-from tacl_peft.errors import first_line
 from tacl_peft.files import written_whole
+from tacl_peft.hub import cause_of
 
 _GITHUB = "https://raw.githubusercontent.com"
-_PATIENCE_SECONDS = 5
+_PATIENCE_SECONDS, _FIRST_WAIT_SECONDS, _RETRIES = 5, 1.0, 3
 
 
 def fetch(files: Files, split: str) -> Path:
@@ -27,21 +27,29 @@ def _from_hub(repository: str, revision: str, path: str) -> Path:
     if isinstance(cached, str):
         return Path(cached)
     _check_reach("The Hub", constants.ENDPOINT)
+    # The client tries again by itself.
     return Path(hf_hub_download(repository, path, revision=revision, repo_type="dataset"))
 
 
 def _from_github(repository: str, commit: str, path: str) -> Path:
-    from huggingface_hub import constants, get_session
+    from huggingface_hub import constants
 
     cached = Path(constants.HF_ASSETS_CACHE, "tacl-peft", repository, commit, path)
     if not cached.is_file():
         _check_reach("GitHub", _GITHUB)
-        url = f"{_GITHUB}/{repository}/{commit}/{path}"
-        response = get_session().get(url, timeout=_PATIENCE_SECONDS)
+        response = _request("GET", f"{_GITHUB}/{repository}/{commit}/{path}")
         response.raise_for_status()
         with written_whole(cached) as temporary:
             temporary.write_bytes(response.content)
     return cached
+
+
+def _request(method: Literal["GET", "HEAD"], url: str) -> Any:
+    """Ask, and ask again after a failure that may pass."""
+    from huggingface_hub.utils import http_backoff
+
+    waits: dict[str, Any] = {"max_retries": _RETRIES, "base_wait_time": _FIRST_WAIT_SECONDS}
+    return http_backoff(method, url, timeout=_PATIENCE_SECONDS, **waits)
 
 
 def _check_reach(name: str, address: str) -> None:
@@ -51,14 +59,12 @@ def _check_reach(name: str, address: str) -> None:
 
 @lru_cache(maxsize=2)
 def _outage(address: str, minute: int) -> str | None:
-    """Say why a host is down, if it is. One try a minute spares each file the client's retries."""
-    from huggingface_hub import get_session
-
+    """Say why a host is down, if it is. One check a minute spares each file its own retries."""
     try:
-        status = get_session().head(address, timeout=_PATIENCE_SECONDS).status_code
+        _request("HEAD", address)
     except Exception as error:  # each version of the client has its own HTTP library
-        return first_line(error)
-    return f"it answers with status {status}" if status >= HTTPStatus.BAD_GATEWAY else None
+        return cause_of(error)
+    return None
 
 
 def split_repository(location: str) -> tuple[str, str | None]:

@@ -39,9 +39,9 @@ def _glue(name: str, megabytes: float, validation: str = "validation") -> Files:
     return _parquet(GLUE_REPOSITORY, commit, name, megabytes, validation)
 
 
-def _converted(repository: str, megabytes: float) -> Files:
+def _converted(repository: str, megabytes: float, revision: str = _CONVERTED) -> Files:
     train, validation = (f"default/{split}/0000.parquet" for split in ("train", "validation"))
-    return Files(repository, _CONVERTED, train, validation, megabytes)
+    return Files(repository, revision, train, validation, megabytes)
 
 
 def _dstc(folder: str, intents: str) -> PublicTask:
@@ -206,7 +206,7 @@ _OTHERS = {
     "quora": PublicTask(
         _parquet(
             "sentence-transformers/quora-duplicates",
-            "451a4850bd141edb44ade1b5828c259abd762cdb",
+            "41f699770310302022a4dd75d4cf903bfef9ea46",
             "pair-class",
             35,
             validation=None,
@@ -220,7 +220,9 @@ _OTHERS = {
         spellings=("different", "duplicate"),
     ),
     "scicite": PublicTask(
-        _converted("allenai/scicite", 3), ("string",), ("method", "background", "result")
+        _converted("allenai/scicite", 3, "f6a02e9afbd45c39b5ee6caf38e110466e36b650"),
+        ("string",),
+        ("method", "background", "result"),
     ),
     "sib": _sib("eng_Latn", twin="sib_german"),
     "sib_german": _sib("deu_Latn", twin="sib"),
@@ -269,7 +271,13 @@ _OTHERS = {
         label_column="label_text",
     ),
     "trec": PublicTask(
-        Files("SetFit/TREC-QC", "main", "train.jsonl", "test.jsonl", 1.4),
+        Files(
+            "SetFit/TREC-QC",
+            "0a34640b3cac3affef6f0abdfb81e3d0ecffcf92",
+            "train.jsonl",
+            "test.jsonl",
+            1.4,
+        ),
         ("text",),
         ("abbreviation", "entity", "description", "human", "location", "number"),
         label_column="label_coarse_original",
@@ -309,6 +317,9 @@ class Listing:
     repository: str
     twins: tuple[str, ...]
     groups: tuple[str, ...]
+    # After a check, one of these:
+    loaded_from: str | None = None
+    fault: str | None = None
 
 
 def listing() -> list[Listing]:

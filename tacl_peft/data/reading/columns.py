@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from statistics import fmean
 
 import numpy as np
 
@@ -18,15 +19,19 @@ _LABEL_NAMES = (
     "target",
     "intent",
     "sentiment",
-    "score",
-    "rating",
-    "similarity",
     "is_duplicate",
 )
+_SCORE_NAMES = ("score", "rating", "similarity")
 _LIST_NAMES = ("tags", "categories", "topics", "intents", "classes")
+_OF_SEVERAL = ("label", "labels", *_LIST_NAMES)
 _MARKS = dict.fromkeys((1, "true", "yes", "y", "x", "\N{CHECK MARK}"), True)
 _MARKS |= dict.fromkeys((0, "false", "no", "n", ""), False)
 _TEXT_NAMES = ("text", "sentence")
+_PROSE_NAMES = (
+    *("message", "body", "comment", "content", "description", "review", "subject", "title"),
+    *("utterance", "query", "question", "feedback", "tweet", "summary", "input"),
+)
+COLUMN_NAMES = frozenset(("label", *_LABEL_NAMES, *_SCORE_NAMES, *_TEXT_NAMES, *_PROSE_NAMES))
 _ID_NAMES = ("id", "idx", "index", "no", "number")
 _PAIR_NAMES = (
     ("text_a", "text_b"),
@@ -52,6 +57,7 @@ class Hints:
     sheet: str | None = None
     header: bool | None = None
     lines: bool = False  # each line of the file is a text
+    keeps_blanks: bool = False  # so that each row of an output stands beside its input
     classes: tuple[str, ...] = ()
     expected: tuple[str, ...] = ()  # the columns that a model was trained on
     # Whether a pair with an empty half is read. It comes from a setting, and not from the task.
@@ -78,14 +84,19 @@ def require(table: Table, name: str) -> str:
 def label_column(table: Table, hints: Hints) -> str:
     if hints.label:
         return require(table, hints.label)
-    others = [name for name in table.columns if name not in hints.text]
+    others = [name for name in table.columns if name not in hints.text and _is_own(table, name)]
     lists = [n for n in others if n.casefold() in ("labels", *_LIST_NAMES) or _has_lists(table, n)]
+    repeating = [name for name in others if _repeats(table, name)]
+    named = [name for name in others if name.casefold() in (*_LABEL_NAMES, *_SCORE_NAMES)]
+    # A score is often only a remark on the row, and a topic as likely a label as a category is.
+    is_weak = all(name.casefold() in _SCORE_NAMES for name in named) and not _named_pair(table)
+    rivals = [n for n in repeating if n.casefold() == "topic" or (is_weak and _has_words(table, n))]
     for candidates in (
         lists if hints.kind == "multilabel" else [],
         [name for name in others if name.casefold() == "label"],
         [name for name in others if name in table.classes],
-        [name for name in others if name.casefold() in _LABEL_NAMES],
-        [name for name in others if _repeats(table, name)],
+        named and named + [name for name in rivals if not _is_text(table, name)],
+        repeating,
         _beside_text(table),
         lists,
     ):
@@ -110,7 +121,8 @@ def mark_in(cell: object) -> bool | None:
 
 def marked_columns(table: Table, texts: Sequence[str]) -> list[str]:
     """List the columns of ticks. Stray cells do not hide one, so that they can be named."""
-    samples = {name: _sample(table, name) for name in table.columns if name not in texts}
+    own = (name for name in table.columns if name not in texts and _is_own(table, name))
+    samples = {name: _sample(table, name) for name in own}
     return [
         name
         for name, cells in samples.items()
@@ -119,8 +131,12 @@ def marked_columns(table: Table, texts: Sequence[str]) -> list[str]:
 
 
 def named_as_labels(table: Table, others_than: Sequence[str]) -> bool:
-    names = ("label", "labels", *_LIST_NAMES)
-    return any(name.casefold() in names and name not in others_than for name in table.columns)
+    return any(name.casefold() in _OF_SEVERAL and name not in others_than for name in table.columns)
+
+
+def _is_own(table: Table, name: str) -> bool:
+    """Say whether a column stands by itself. One such as `tags.bug` is a part of the labels."""
+    return name not in table.inner or name.partition(".")[0].casefold() not in _OF_SEVERAL
 
 
 def _has_lists(table: Table, name: str) -> bool:
@@ -130,22 +146,44 @@ def _has_lists(table: Table, name: str) -> bool:
 def text_columns(table: Table, named: Sequence[str], label: str | None) -> tuple[str, ...]:
     if named:
         return tuple(require(table, name) for name in named)
-    for names in _PAIR_NAMES:
-        if (found := find(table, names)) and label not in found:
-            return found
+    if (pair := _named_pair(table)) and label not in pair:
+        return pair
     others = [
-        name for name in table.columns if name != label and not _spells_out(table, name, label)
+        name
+        for name, cells in table.columns.items()
+        if name != label and not _spells_out(table, name, label) and not _has_objects(cells)
     ]
-    usual = [name for name in others if name.casefold() in _TEXT_NAMES]
+    usual = [name for name in others if name.rpartition(".")[2].casefold() in _TEXT_NAMES]
+    worded = [name for name in others if len(table.columns) == 1 or _has_words(table, name)]
     sentences = [name for name in others if _is_prose(table, name, words=3)]
     phrases = [name for name in others if _is_prose(table, name, words=2)]
-    prose = list(dict.fromkeys(usual + sentences)) or phrases or others
-    if len(prose) == 1 or (len(prose) == 2 and not usual and prose in (sentences, phrases)):
-        return tuple(prose)
+    found = list(dict.fromkeys(usual + sentences)) or phrases or worded
+    if not found:
+        raise NeedsHintError(
+            f"No column of {table.source} holds texts: found {', '.join(map(repr, table.columns))}."
+            " If one does, name it with --text."
+        )
+    is_pair = len(found) == 2 and not usual and found in (sentences, phrases)
+    rivals = [] if usual else _rivals(table, found, phrases, worded)
+    if (len(found) == 1 or is_pair) and not rivals:
+        return tuple(found)
     raise NeedsHintError(
         f"Cannot tell which columns of {table.source} are the text: found "
-        f"{', '.join(map(repr, prose or table.columns))}. Name one or more with --text."
+        f"{', '.join(map(repr, dict.fromkeys(found + rivals)))}. Name one or more with --text."
     )
+
+
+def _rivals(table: Table, found: list[str], phrases: list[str], worded: list[str]) -> list[str]:
+    """List the columns that make a guess a close one."""
+    if any(_holds_names(table, name) for name in found):
+        return [name for name in worded if name not in found or not _holds_names(table, name)]
+    length = {name: fmean(map(len, _sample(table, name) or [""])) for name in found + phrases}
+    longest = max(length[name] for name in found)
+    return [name for name in phrases if name not in found and 2 * length[name] > longest]
+
+
+def _named_pair(table: Table) -> tuple[str, ...] | None:
+    return next(filter(None, (find(table, names) for names in _PAIR_NAMES)), None)
 
 
 def some_of_own(table: Table, names: Sequence[str]) -> tuple[str, ...] | None:
@@ -165,7 +203,30 @@ def _beside_text(table: Table) -> list[str]:
 
 
 def _sample(table: Table, name: str) -> list[str]:
-    return list(filter(None, map(text_of, table.columns[name][:_SAMPLE])))
+    cells = table.columns[name][:_SAMPLE]
+    return [] if _has_objects(cells) else list(filter(None, map(text_of, cells)))
+
+
+def _has_objects(cells: Sequence[object]) -> bool:
+    return any(isinstance(cell, dict) for cell in cells[:_SAMPLE])
+
+
+def _has_words(table: Table, name: str) -> bool:
+    """Tell even single words, and emoji, from ids, dates and numbers."""
+    cells = _sample(table, name)
+    wordy = sum(not cell.isascii() or 2 * sum(map(str.isalpha, cell)) > len(cell) for cell in cells)
+    return 2 * wordy > len(cells)
+
+
+def _is_text(table: Table, name: str) -> bool:
+    return name.casefold() in (*_TEXT_NAMES, *_PROSE_NAMES) or _is_prose(table, name, words=3)
+
+
+def _holds_names(table: Table, name: str) -> bool:
+    """Say whether most cells look like `Ann Lee` or `Bo van Dam`."""
+    cells = [cell.split() for cell in _sample(table, name)]
+    named = sum(len(own) <= 4 and own[0][0].isupper() and own[-1][0].isupper() for own in cells)
+    return 2 * named > len(cells) and name.casefold() not in _PROSE_NAMES
 
 
 def _repeats(table: Table, name: str) -> bool:

@@ -1,9 +1,11 @@
 """Files to tables, a chunk at a time. In text files every cell stays text, so `007` survives."""
 
 import gzip
+import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any
@@ -12,15 +14,17 @@ import clevercsv
 
 from tacl_peft.data.reading.columns import Hints
 from tacl_peft.data.reading.decoding import Lines
+from tacl_peft.data.reading.expansion import check_gzip, check_zip
 from tacl_peft.data.reading.json_rows import read_json
 from tacl_peft.data.reading.separated import read_lines, read_separated
-from tacl_peft.data.reading.table import CHUNK_ROWS, Table, check_cells, from_dataset, joined
+from tacl_peft.data.reading.table import CHUNK_ROWS, Table, checked, from_dataset, joined
 from tacl_peft.data.reading.workbook import read_workbook
 from tacl_peft.errors import InputError, first_line
 
 SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".parquet", ".xlsx")  # what a folder offers
 _ALSO = (".txt", ".ndjson", ".xlsm")
 _NO_HINTS = Hints()
+_OF_FORMATS = zlib.error, zipfile.BadZipFile, clevercsv.Error
 
 
 def stem_of(path: Path) -> str:
@@ -49,6 +53,8 @@ def read_chunks(path: Path, hints: Hints = _NO_HINTS) -> Iterator[Table]:
         )
     opener: Any = open if _unzipped(path) == path else gzip.open
     with _explained(str(path)), opener(path, "rb") as file:
+        if opener is gzip.open:
+            check_gzip(path)
         yield from read_stream(file, str(path), suffix, hints)
 
 
@@ -58,7 +64,7 @@ def read_stream(file: IO[bytes], source: str, suffix: str, hints: Hints) -> Iter
     with _explained(source):
         for chunk in _chunks(file, source, suffix, hints):
             empty = False
-            yield check_cells(chunk)
+            yield checked(chunk)
     if empty:
         message = f"{source} has no rows. It needs column names, and then a row for each text."
         raise InputError(message if suffix else f"{message} If each line is a text, give --lines.")
@@ -68,11 +74,18 @@ def _chunks(file: IO[bytes], source: str, suffix: str, hints: Hints) -> Iterator
     if suffix == ".parquet":
         return _read_parquet(file, source)
     if suffix in (".xlsx", ".xlsm"):
+        check_zip(Path(source), file)
         return read_workbook(file, source, hints)
-    decoded = Lines(file, source, is_live=hints.lines and not file.seekable())
-    lines = iter(decoded)
+    is_live = hints.lines and not file.seekable()
+    lines = Lines(file, source, is_live)
     if hints.lines:
-        return read_lines(lines, source, lambda: not file.seekable() and decoded.would_wait)
+        chunks = read_lines(lines, source, lambda: is_live and lines.would_wait)
+    else:
+        chunks = _parsed(iter(lines), source, suffix, hints)
+    return (replace(chunk, encoding=lines.encoding) for chunk in chunks)
+
+
+def _parsed(lines: Iterator[str], source: str, suffix: str, hints: Hints) -> Iterator[Table]:
     if not suffix:
         first = next(lines, "")
         lines = chain([first], lines)
@@ -99,5 +112,5 @@ def _explained(source: str) -> Iterator[None]:
         yield
     except InputError:
         raise
-    except (OSError, ValueError, EOFError, RecursionError, zlib.error, clevercsv.Error) as error:
+    except (OSError, ValueError, EOFError, RecursionError, *_OF_FORMATS) as error:
         raise InputError(f"Cannot read {source}: {first_line(error)}") from error

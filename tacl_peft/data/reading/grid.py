@@ -3,10 +3,10 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice, zip_longest
+from itertools import dropwhile, islice, tee, zip_longest
 
 from tacl_peft.console import log
-from tacl_peft.data.reading.columns import Hints
+from tacl_peft.data.reading.columns import COLUMN_NAMES, Hints
 from tacl_peft.data.reading.table import Table, in_chunks
 from tacl_peft.errors import InputError, NeedsHintError
 
@@ -18,21 +18,48 @@ _SENTENCE_WORDS = 4
 
 
 def read_grid(records: Iterable[Record], source: str, hints: Hints) -> Iterator[Table]:
-    filled = (record for record in records if "".join(record[1]).strip())
-    sample = list(islice(filled, _SAMPLE_ROWS))
+    ahead, records = tee(records)
+    sample = list(islice(filter(_is_filled, ahead), _SAMPLE_ROWS))
+    del ahead  # or it would hold every row
     if not sample:
         return
     sample = sample[_titles(sample) :]
-    first = [cell.strip() for cell in sample[0][1]]
+    (line, header), first = sample[0], [cell.strip() for cell in sample[0][1]]
     has_header = _is_header(first, sample, source, hints) if hints.header is None else hints.header
     names = _names(first if has_header else [""] * len(first), sample, source)
-    for chunk in in_chunks(chain(sample[1:] if has_header else sample, filled)):
-        # Files that were joined end to end repeat their header.
-        rows = [row for row in chunk if row[1] != sample[0][1]] if has_header else chunk
-        if len(rows) < len(chunk):
-            log.warning(f"Passed over {len(chunk) - len(rows)} repeats of the header in {source}.")
-        if rows:
-            yield _table(rows, names, source)
+    rows: Iterable[Record] = dropwhile(lambda row: row[0] < line + has_header, records)
+    if has_header:
+        rows = _less_repeats(rows, header, source)
+    for chunk in in_chunks(
+        _up_to_the_last(rows) if hints.keeps_blanks else filter(_is_filled, rows)
+    ):
+        yield _table(chunk, names, source)
+
+
+def _is_filled(record: Record) -> bool:
+    return bool("".join(record[1]).strip())
+
+
+def _less_repeats(rows: Iterable[Record], header: list[str], source: str) -> Iterator[Record]:
+    """Empty the rows that repeat the header, as in files that were joined end to end."""
+    repeats = 0
+    for line, cells in rows:
+        repeats += cells == header
+        yield line, [] if cells == header else cells
+    if repeats:
+        log.warning(f"Passed over {repeats} repeats of the header in {source}.")
+
+
+def _up_to_the_last(rows: Iterable[Record]) -> Iterator[Record]:
+    """Leave out only the empty rows at the end."""
+    blanks: list[int] = []
+    for row in rows:
+        if _is_filled(row):
+            yield from ((line, []) for line in blanks)
+            blanks.clear()
+            yield row
+        else:
+            blanks.append(row[0])
 
 
 def is_sentence(cell: str) -> bool:
@@ -42,10 +69,14 @@ def is_sentence(cell: str) -> bool:
 def _titles(sample: Sequence[Record]) -> int:
     """Count the rows that stand above the header."""
     for number, (_, cells) in enumerate(sample[:_MOST_TITLES]):
-        if len(cells) > 1 and not _SURE_NAMES.isdisjoint(c.strip().casefold() for c in cells):
-            above, own = sample[:number], [cell.strip() for cell in cells]
-            if not any(_recurring(own, sample[number:])) or not above:
-                return number
+        own = [cell.strip() for cell in cells]
+        names = {cell.casefold() for cell in own} & COLUMN_NAMES
+        # One such word alone may be a label, or a title.
+        is_named = len(names) > 1 or (len(own) > 1 and names & _SURE_NAMES)
+        if is_named and not (
+            number and (any(map(is_sentence, own)) or _recurring(own, sample[number:]))
+        ):
+            return number
     counts = [sum(bool(cell.strip()) for cell in cells) for _, cells in sample]
     if 2 * counts.count(1) > len(counts):
         return 0
@@ -68,20 +99,32 @@ def _recurring(first: Sequence[str], sample: Sequence[Record]) -> list[str]:
 
 
 def _is_header(first: list[str], sample: Sequence[Record], source: str, hints: Hints) -> bool:
-    named = {*_SURE_NAMES, *map(str.casefold, (*hints.text, *hints.expected, hints.label or ""))}
+    sentences = list(filter(is_sentence, first))
+    named = {*map(str.casefold, (*hints.text, *hints.expected, hints.label or ""))}
+    # Beside a sentence, `text` may be a label.
+    named = named - {"text"} | {"label"} if sentences and len(first) > 1 else named | _SURE_NAMES
     if any(cell.casefold() in named for cell in first if cell and not cell.isdecimal()):
         return True
     like_data = _recurring(first, sample) + [c for c in first if re.fullmatch(r"-?\d+[.,]\d+", c)]
-    sentences = list(filter(is_sentence, first))
     if like_data and sentences:
         log.warning(f"{source} has no header, so its columns are named 1, 2, and so on.")
         return False
-    if doubtful := like_data or (sentences if sum(map(bool, first)) == 1 else []):
+    if doubtful := like_data or _like_a_text(first):
         raise NeedsHintError(
             f"{source}, line {sample[0][0]}: {doubtful[0]!r} may be a column's name, or data. "
             "Say which with --header or --no-header."
         )
     return True
+
+
+def _like_a_text(first: list[str]) -> list[str]:
+    """Give the first row's only words, if they are several and none is a column's usual name."""
+    cells = [cell for cell in first if cell and not cell.isdecimal()]
+    if len(cells) != 1:
+        return []
+    words = cells[0].casefold().split()
+    is_name = not is_sentence(cells[0]) and (len(words) == 1 or words[-1] in COLUMN_NAMES)
+    return [] if is_name else cells
 
 
 def _names(header: list[str], sample: Sequence[Record], source: str) -> list[str]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tacl_peft.data.reading.table import Table, check_cells, from_dataset, from_frame
+from tacl_peft.data.reading.table import Table, checked, from_dataset, from_frame
 from tacl_peft.errors import InputError
 
 _SOURCE = "the texts"
@@ -26,7 +26,7 @@ def table_of(data: Any, columns: Sequence[str], source: str = _SOURCE) -> Table:
         rows = [data]  # one pair
     if rows and all(isinstance(row, Mapping) for row in rows):
         names = dict.fromkeys(name for row in rows for name in row)
-        return check_cells(Table(source, {str(n): [row.get(n) for row in rows] for n in names}))
+        return checked(Table(source, {str(n): [row.get(n) for row in rows] for n in names}))
     cells = [tuple(row) if _is_row(row) else (row,) for row in rows]
     for number, row in enumerate(cells, 1):
         if len(row) != len(columns) or isinstance(row[0], Mapping):
@@ -36,7 +36,7 @@ def table_of(data: Any, columns: Sequence[str], source: str = _SOURCE) -> Table:
                 f"{'tuples' if len(columns) > 1 else 'strings'}, or a DataFrame."
             )
     by_name = {name: [row[place] for row in cells] for place, name in enumerate(columns)}
-    return check_cells(Table(source, by_name))
+    return checked(Table(source, by_name))
 
 
 def _rows_in(data: Any) -> list[Any]:

@@ -78,13 +78,13 @@ def classes_in(column: LabelColumn) -> tuple[str, ...]:
     counts = Counter(column.cells)
     spellings = sorted(counts, key=lambda cell: (-counts[cell], not cell.islower()))
     names: dict[str, str] = {}
+    firsts: dict[str, str] = {}
     joins = []
     for cell in spellings:
         key = class_key(cell)
-        if number_in(key) is not None:
-            names[key] = key
-        elif names.setdefault(key, cell) != cell:
-            joins.append(f"{cell!r} with {names[key]!r}")
+        if firsts.setdefault(key, cell) != cell:
+            joins.append(f"{cell!r} with {firsts[key]!r}")
+        names[key] = firsts[key] if number_in(key) is None else key
         if len(names) > MOST_CLASSES:
             raise NeedsHintError(
                 f"The column {column.name!r} of {column.source} has over {MOST_CLASSES:,} classes, "

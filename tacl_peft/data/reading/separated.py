@@ -2,7 +2,11 @@
 
 import csv
 import io
+import re
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from functools import partial
 from itertools import chain
 
 import clevercsv
@@ -15,8 +19,9 @@ from tacl_peft.data.reading.grid import Record, is_sentence, read_grid
 from tacl_peft.data.reading.table import MOST_CHARACTERS, Table, in_chunks, too_long
 from tacl_peft.errors import InputError
 
-_SAMPLE_LINES, _SAMPLE_CHARACTERS = 200, 200_000
+_SAMPLE_ROWS, _SAMPLE_CHARACTERS = 200, 200_000
 _LONE_COLUMN = SimpleDialect("\0", '"', "")  # no line holds a NUL
+_SUSPICIOUS_LINES = 4  # a short mail may have one comma on each of its lines
 
 
 def read_separated(lines: Iterator[str], source: str, suffix: str, hints: Hints) -> Iterator[Table]:
@@ -24,14 +29,18 @@ def read_separated(lines: Iterator[str], source: str, suffix: str, hints: Hints)
     sample = _sample(lines)
     lines = chain(sample, lines)
     for library in csv, clevercsv:
-        library.field_size_limit(max(library.field_size_limit(), MOST_CHARACTERS + 1))
+        library.field_size_limit(max(library.field_size_limit(), 2 * MOST_CHARACTERS + 1))
     if too_big := [n for n, line in enumerate(sample, 1) if len(line) > MOST_CHARACTERS]:
         raise too_long(source, f"line {too_big[0]}")
     dialect = _dialect("".join(sample), _separators(suffix, "".join(sample[:1])))
     if suffix in (".txt", "") and sample and _is_plain(sample[0], dialect, hints):
         log.info(f"Each line of {source} is taken as a text.")
         return read_lines(lines, source)
-    return read_grid(_records(lines, source, dialect), source, hints)
+    # Many programs put no quotes around cells between tabs, and the sample has shown none.
+    is_bare = dialect.delimiter == "\t" and not re.search(r'^"|\t"', "".join(sample), re.MULTILINE)
+    chunks = read_grid(_records(lines, source, dialect, is_bare), source, hints)
+    separator = None if dialect is _LONE_COLUMN else dialect.delimiter
+    return (replace(chunk, separator=separator) for chunk in chunks)
 
 
 def read_lines(
@@ -61,41 +70,70 @@ def _is_plain(first_line: str, dialect: SimpleDialect, hints: Hints) -> bool:
 
 
 def _sample(lines: Iterator[str]) -> list[str]:
-    sample, size = [], 0
+    """Take the first rows. The lines inside a quoted cell are not rows."""
+    sample, size, rows, quotes = [], 0, 0, 0
     for line in lines:
         sample.append(line)
-        size += len(line)
-        if len(sample) >= _SAMPLE_LINES or size >= _SAMPLE_CHARACTERS:
+        size, quotes = size + len(line), quotes + line.count('"')
+        rows += quotes % 2 == 0
+        if rows >= _SAMPLE_ROWS or size >= (_SAMPLE_CHARACTERS if rows > 2 else MOST_CHARACTERS):
             break
     return sample
 
 
-def _records(lines: Iterable[str], source: str, dialect: SimpleDialect) -> Iterator[Record]:
-    line, size = 1, 0  # of the record that is being read
-
-    def measured(text: str) -> str:
-        nonlocal size
-        size += len(text)
-        return text
-
-    reader = csv.reader(
-        map(measured, lines),
-        delimiter=dialect.delimiter,
+def _records(
+    lines: Iterator[str], source: str, dialect: SimpleDialect, is_bare: bool
+) -> Iterator[Record]:
+    """Parse row by row. Where a file `is_bare`, a quote that would swallow rows is just a quote."""
+    separator, again, taken = dialect.delimiter, deque[str](), list[str]()
+    parse = partial(
+        csv.reader,
+        delimiter=separator,
         quoting=csv.QUOTE_MINIMAL if dialect.quotechar else csv.QUOTE_NONE,
         skipinitialspace=True,
         strict=True,
     )
-    try:
-        for cells in reader:
-            yield line, cells
-            line, size = reader.line_num + 1, 0
-    except csv.Error as error:
-        if size > MOST_CHARACTERS:
-            raise too_long(source, f"line {line}") from error
-        raise InputError(
-            f"{source}, line {line}: a cell opens with a quote, and does not end with one. "
-            'Put the whole cell in quotes, and write a quote inside it as "".'
-        ) from error
+
+    def fed() -> Iterator[str]:
+        while text := again.popleft() if again else next(lines, ""):
+            taken.append(text)
+            yield text
+
+    def are_rows(texts: list[str]) -> bool:
+        return all(text.count(separator) + 1 == width > 1 for text in texts if text.strip())
+
+    line, width = 1, 0  # of the last row
+    while True:
+        taken.clear()
+        try:
+            cells = next(parse(fed()))
+            is_stray, is_broken = len(taken) > 1 and are_rows(taken), False
+        except StopIteration:
+            return
+        except csv.Error as error:
+            is_stray = is_broken = separator == "\t" and are_rows(taken[:1])
+            if not is_stray:
+                raise _unclosed(source, line, sum(map(len, taken))) from error
+        if is_stray and (is_bare or is_broken):
+            again.extendleft(reversed(taken[1:]))
+            del taken[1:]
+            cells = taken[0].removesuffix("\n").split(separator)
+        elif is_stray and len(taken) >= _SUSPICIOUS_LINES:
+            log.warning(
+                f"{source}, lines {line} to {line + len(taken) - 1}, are one row, though each "
+                'looks like a row of its own. If so, a quote in them is stray: write it as "".'
+            )
+        yield line, cells
+        line, width = line + len(taken), len(cells) or width
+
+
+def _unclosed(source: str, line: int, characters: int) -> InputError:
+    if characters > MOST_CHARACTERS:
+        return too_long(source, f"line {line}")
+    return InputError(
+        f"{source}, line {line}: a cell opens with a quote, and does not end with one. "
+        'Put the whole cell in quotes, and write a quote inside it as "".'
+    )
 
 
 def _dialect(sample: str, separators: str) -> SimpleDialect:

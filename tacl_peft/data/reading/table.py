@@ -2,7 +2,7 @@
 
 import unicodedata
 from array import array
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
@@ -14,6 +14,7 @@ T = TypeVar("T")
 
 CHUNK_ROWS = 2048
 MOST_CHARACTERS = 1_000_000  # in a cell
+_MOST_INNER = 200  # columns; past that, an object's keys are data and not names
 
 
 @dataclass(frozen=True)
@@ -23,14 +24,35 @@ class Table:
     lines: Sequence[int] | None = None  # where each row starts, in a text file
     classes: Mapping[str, Sequence[str]] = field(default_factory=dict)  # of numbered columns
     start: int = 0  # the rows before this chunk, where there are no lines
+    encoding: str | None = None
+    separator: str | None = None
+    inner: Set[str] = frozenset()  # the columns, such as `data.text`, that lie in another's cells
+
+    def origin(self) -> str:
+        """Name the source, and say how its bytes were read."""
+        how = [self.encoding, self.separator and f"separated by {self.separator!r}"]
+        return f"{self.source} ({', '.join(filter(None, how))})" if any(how) else self.source
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values()), self.lines or ()))
 
     def texts(self, names: Sequence[str]) -> list[tuple[str, ...]]:
         """Give each row's cells in these columns. One that the table lacks is empty."""
+        for name in names:
+            for row, cell in enumerate(self.columns.get(name, ())):
+                if type(cell) is not str and isinstance(cell, dict | list | np.ndarray):
+                    raise InputError(
+                        f"{self.source}, {self.place([row])}: {name!r} holds {cell!r:.60}, which "
+                        f"is no text. Name one of {', '.join(self.columns)} with --text."
+                    )
         own = (self.columns.get(name) or [None] * len(self) for name in names)
         return list(zip(*(map(text_of, cells) for cells in own), strict=True))
+
+    def sample(self, rows: int) -> "Table":
+        """Take about so many rows, from all over the table."""
+        every = slice(None, None, -(-len(self) // rows))
+        columns = {name: cells[every] for name, cells in self.columns.items()}
+        return replace(self, columns=columns, lines=self.numbers()[every].tolist())
 
     def numbers(self) -> np.ndarray:
         """Give each row's line, or else its position from 1."""
@@ -71,12 +93,23 @@ def joined(chunks: Iterable[Table]) -> Table:
     return replace(chunk, columns=columns, lines=lines or None, start=0)
 
 
-def check_cells(table: Table) -> Table:
-    for cells in table.columns.values():
+def checked(table: Table) -> Table:
+    """Refuse a cell that is too long, and give each field of a nested object its own column."""
+    inner: dict[str, Sequence[object]] = {}
+    waiting = list(table.columns.items())
+    for name, cells in waiting:
+        fields: dict[object, object] = {}
         for row, cell in enumerate(cells):
             if type(cell) is str and len(cell) > MOST_CHARACTERS:
                 raise too_long(table.source, table.place([row]))
-    return table
+            if type(cell) is dict:
+                fields |= cell
+        for key in list(fields)[: _MOST_INNER - len(inner)]:
+            own = [cell.get(key) if type(cell) is dict else None for cell in cells]
+            if (path := f"{name}.{key}") not in table.columns:
+                inner[path] = own
+                waiting.append((path, own))
+    return replace(table, columns={**table.columns, **inner}, inner=frozenset(inner))
 
 
 def too_long(source: str, place: str) -> InputError:
@@ -91,7 +124,7 @@ def from_dataset(source: str, dataset: Any) -> Table:
     # A column of lists has its names one level down.
     features = [(name, getattr(own, "feature", own)) for name, own in dataset.features.items()]
     classes = {name: kind.names for name, kind in features if hasattr(kind, "names")}
-    return check_cells(Table(source, dataset.to_dict(), classes=classes))
+    return checked(Table(source, dataset.to_dict(), classes=classes))
 
 
 def from_frame(source: str, frame: Any) -> Table:
@@ -100,7 +133,7 @@ def from_frame(source: str, frame: Any) -> Table:
     if repeated := [name for name in names if names.count(name) > 1]:
         raise InputError(f"{source} has two columns named {repeated[0]!r}. Rename one.")
     cells = frame.astype(object).where(frame.notna(), None)
-    return check_cells(Table(source, {str(name): own.tolist() for name, own in cells.items()}))
+    return checked(Table(source, {str(name): own.tolist() for name, own in cells.items()}))
 
 
 def text_of(cell: object) -> str:

@@ -41,7 +41,7 @@ def _sheet(book: Any, source: str, hints: Hints) -> Any:
     visible = [sheet for sheet in sheets.values() if sheet.sheet_state == "visible"]
     used = [sheet for sheet in visible if _has_rows(sheet, rows=1, cells=1)]
     # A sheet of notes has no two columns, which rows with labels need.
-    tables = [] if hints.expected else [sheet for sheet in used if _has_rows(sheet, 3, cells=2)]
+    tables = [sheet for sheet in used if _has_rows(sheet, 3, cells=2)]
     if len(used) > 1 and len(tables) == 1:
         log.info(f"Read the sheet {tables[0].title!r} of {source}.")
         return tables[0]

@@ -31,7 +31,11 @@ def load_word_head(base: Base) -> nn.Module:
     """Load the masked-language model less its encoder, so `inputs_embeds` are the states."""
     try:
         model, report = AutoModelForMaskedLM.from_pretrained(
-            base.name, dtype=torch.float32, output_loading_info=True, **SAFELY
+            base.name,
+            revision=base.revision,
+            dtype=torch.float32,
+            output_loading_info=True,
+            **SAFELY,
         )
     except ValueError:  # the architecture has no such model
         model = None

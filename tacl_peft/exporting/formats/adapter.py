@@ -45,7 +45,7 @@ class Adapter(Merged):
         paths = (own.removeprefix(f"{base.model.base_model_prefix}.") for own in base.head.modules)
         saved = list(dict.fromkeys(path.partition(".")[0] for path in paths))
         config = adapters.peft_config(base, lora, task_type="SEQ_CLS", modules_to_save=saved)
-        wrapped = get_peft_model(base.model, config)
+        wrapped = get_peft_model(base.model, config, revision=base.revision)
         adapters.assign(adapters.peft_parameters(base.model.base_model), weights)
         wrapped.save_pretrained(str(folder), save_embedding_layers=False)
         return base
@@ -54,6 +54,7 @@ class Adapter(Merged):
         from peft import AutoPeftModelForSequenceClassification
 
         options = {"dtype": torch.float32, "ignore_mismatched_sizes": True, **label_options(task)}
+        options["return_dict"] = True
         return AutoPeftModelForSequenceClassification.from_pretrained(
             str(folder), **options, **SAFELY
         )
@@ -71,6 +72,7 @@ model = AutoPeftModelForSequenceClassification.from_pretrained(
     id2label={label_options(task)["id2label"]!r},
     problem_type="{task.kind.problem_type}",
     dtype="float32",
+    return_dict=True,
     ignore_mismatched_sizes=True,
 )
 classify = pipeline("text-classification", model=model.merge_and_unload(), tokenizer=path)

@@ -1,0 +1,157 @@
+"""Files that could be misread without a word. Those in `tests/cases` are model-written."""
+
+import gzip
+import zipfile
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import tacl_peft
+from tacl_peft import InputError
+from tacl_peft.data.reading import expansion
+from tacl_peft.views.terminal import inspection_table
+from tests.conftest import QUICK
+
+CASES = Path(__file__).parents[1] / "cases"
+
+
+def texts_in(path, **hints):
+    return [row.texts[0] for row in tacl_peft.inspect(path, rows=True, **hints)]
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(text, name="task.csv"):
+        (tmp_path / name).write_text(text, "utf-8")
+        return tmp_path / name
+
+    return write
+
+
+@pytest.fixture(scope="module")
+def model(inputs, tmp_path_factory):
+    run = tmp_path_factory.mktemp("misreads") / "run"
+    tacl_peft.train(target=inputs.target, model=inputs.model, output=run, settings=QUICK)
+    return run
+
+
+@pytest.mark.parametrize("name", ["late-quotes", "late-quote-refused"])
+def test_late_quotes_between_tabs_are_kept(name):
+    lines = (CASES / f"{name}.tsv").read_text().splitlines()[1:]
+    assert texts_in(CASES / f"{name}.tsv") == [line.split("\t")[0] for line in lines]
+
+
+def test_between_commas_quotes_that_swallow_rows_get_a_warning(write, caplog):
+    assert len(texts_in(write((CASES / "late-quotes.tsv").read_text().replace("\t", ",")))) == 360
+    assert "lines 302 to 342" in caplog.text
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+@pytest.mark.parametrize("times", [1, 100])
+def test_a_long_first_mail_is_one_text(tmp_path, separator, times):
+    frame = pd.read_csv(CASES / "long-first-email.csv")
+    frame.iloc[0, 0] *= times
+    frame.to_csv(tmp_path / "a.csv", sep=separator, index=False)
+    assert texts_in(tmp_path / "a.csv") == list(frame.text) and len(frame) == 7
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("name-as-pair", "'customer', 'comment'.*--text"),
+        ("score-beats-topic", "'score', 'topic'.*--label"),
+        ("no-text-column", "No column .* holds texts"),
+        ("two-by-three", "6 different rows a class"),
+        ("rare-second-class", "Only one class"),
+        ("labels-1e40", "Scale them"),
+        ("labels-offset", "Subtract 1700000000"),
+    ],
+)
+def test_a_refusal_writes_no_run(run, tmp_path, name, message):
+    with pytest.raises(InputError, match=message):
+        run(
+            target=CASES / f"{name}.csv",
+            folds=None,
+            kind="regression" if "labels" in name else None,
+        )
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_cell_that_says_text_is_no_header(write):
+    header, *rows = (CASES / "value-text-once.csv").read_text().splitlines(keepends=True)
+    for lines in [header, *rows], ["a,b\n", *rows], [header, "Hello,text\n", *rows[1:]]:
+        assert len(texts_in(write("".join(lines)))) == 12
+
+
+def test_a_nested_text_is_the_inner_string_and_predict_keeps_its_object(model):
+    path = CASES / "nested.jsonl"
+    frame = pd.read_json(path, lines=True)
+    assert texts_in(path) == texts_in(frame) == [own["text"] for own in frame.data]
+    with pytest.raises(InputError, match=r"no text.*data\.text"):
+        texts_in(path, text="data")
+    assert list(tacl_peft.predict(model, path)[0].row) == ["id", "data", "label"]
+
+
+def test_numbers_that_are_joined_get_a_warning(caplog):
+    texts_in(CASES / "codes.csv", kind="classification")
+    assert "'250.0' with '250', '250.00' with '250'" in caplog.text
+
+
+def test_the_encoding_and_the_separator_are_shown(run, inputs, caplog):
+    path = CASES / "utf8-one-cp1252-row.csv"
+    found = tacl_peft.inspect(path, model=inputs.model)
+    assert path.read_bytes().decode(found.encoding).splitlines()[1].startswith(texts_in(path)[0])
+    assert found.encoding in inspection_table(found) and found.separator == ","
+    run(curriculum=[])
+    assert "tickets.csv (utf-8, separated by ',')" in caplog.text
+
+
+def test_emoji_that_the_model_does_not_know_get_the_warning(inputs, caplog):
+    tacl_peft.inspect(CASES / "emoji-only.csv", model=inputs.model)
+    assert "unknown to it" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ((CASES / "predict-name-column.csv").read_text(), "--text"),
+        ("customer,message\nAnn Lee,Refund\nBo Dam,Crash\n", "--text"),
+        ((CASES / "predict-no-header.csv").read_text(), "--header or --no-header"),
+        ("1,Refund please\n2,App crashes\n", "--header or --no-header"),
+    ],
+)
+def test_predict_stops_where_the_choice_is_close(model, write, text, message):
+    with pytest.raises(InputError, match=message):
+        tacl_peft.predict(model, write(text))
+
+
+def test_predict_keeps_blank_rows_and_says_what_it_read(model, write, tmp_path, caplog):
+    quoted = CASES / "predict-blank-row.csv"
+    pd.read_csv(quoted, skip_blank_lines=False).to_excel(tmp_path / "a.xlsx", index=False)
+    for path in quoted, write(quoted.read_text().replace('""', "") + "\n\n"), tmp_path / "a.xlsx":
+        assert [own.label is None for own in tacl_peft.predict(model, path)] == [False, True, False]
+    assert "the text from 'text' of" in caplog.text
+
+
+def test_predict_takes_the_sheet_that_inspect_takes(model):
+    path = CASES / "predict-notes-sheet.xlsx"
+    assert [own.row["message"] for own in tacl_peft.predict(model, path)] == texts_in(path)
+
+
+def test_a_file_that_expands_past_the_limit_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(expansion, "_ALWAYS_BYTES", 10_000)
+    rows = b"text,label\n" + b"a b,c\n" * 100_000
+    (tmp_path / "a.csv.gz").write_bytes(gzip.compress(rows))
+    with zipfile.ZipFile(tmp_path / "a.xlsx", "w", zipfile.ZIP_DEFLATED) as book:
+        book.writestr("xl/sharedStrings.xml", rows)
+    for name in "a.csv.gz", "a.xlsx":
+        with pytest.raises(InputError, match="over 100 times its size"):
+            texts_in(tmp_path / name)
+
+
+def test_a_pair_of_which_one_half_is_a_target_text_is_a_leak(run, inputs):
+    pairs = pd.read_csv(inputs.sources[1])
+    pairs.loc[:4, "text_b"] = list(pd.read_csv(inputs.target).text[:5].str.upper())
+    assert run(curriculum=[pairs]).leaks_removed == 5
+    assert run("old", curriculum=[pairs], settings={"half_leaks": False}).leaks_removed == 0
