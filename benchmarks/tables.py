@@ -14,6 +14,7 @@ from statistics import fmean
 import cells
 import numpy as np
 import ticket_tables
+import upkeep_tables
 from figures import Figure, gain_of, label, markdown, points, score_of, verdicts_gain
 from plots import plot
 from scipy.stats import sem, spearmanr
@@ -289,7 +290,7 @@ def whole_search():
 
 
 TABLES = searches, fixed_curricula, rivals, costs, ideas, multitask, paper, rankings, whole_search
-TABLES += names, quick, first_models, limits, efforts, *ticket_tables.TABLES
+TABLES += names, quick, first_models, limits, efforts, *ticket_tables.TABLES, *upkeep_tables.TABLES
 
 
 def with_tables(page):

@@ -2,13 +2,14 @@
 
 import re
 import time
-from functools import lru_cache
+from functools import lru_cache, partial
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any, Literal
 
 from tacl_peft.data.catalogue.description import Files
 from tacl_peft.files import written_whole
-from tacl_peft.hub import cause_of
+from tacl_peft.hub import cause_of, status_of
 
 _GITHUB = "https://raw.githubusercontent.com"
 _PATIENCE_SECONDS, _FIRST_WAIT_SECONDS, _RETRIES = 5, 1.0, 3
@@ -27,8 +28,14 @@ def _from_hub(repository: str, revision: str, path: str) -> Path:
     if isinstance(cached, str):
         return Path(cached)
     _check_reach("The Hub", constants.ENDPOINT)
-    # The client tries again by itself.
-    return Path(hf_hub_download(repository, path, revision=revision, repo_type="dataset"))
+    download = partial(hf_hub_download, repository, path, revision=revision, repo_type="dataset")
+    try:
+        return Path(download())
+    except Exception as error:  # the client has retried all but a failure of the file's own request
+        if (status_of(error) or 0) < HTTPStatus.INTERNAL_SERVER_ERROR:
+            raise
+    time.sleep(_FIRST_WAIT_SECONDS)
+    return Path(download())
 
 
 def _from_github(repository: str, commit: str, path: str) -> Path:
