@@ -118,6 +118,7 @@ def test_emoji_that_the_model_does_not_know_get_the_warning(inputs, caplog):
         ((CASES / "predict-name-column.csv").read_text(), "--text"),
         ("customer,message\nAnn Lee,Refund\nBo Dam,Crash\n", "--text"),
         ((CASES / "predict-no-header.csv").read_text(), "--header or --no-header"),
+        ("id,category\n1,bug\n2,billing\n", "holds texts"),
         ("1,Refund please\n2,App crashes\n", "--header or --no-header"),
     ],
 )
@@ -132,6 +133,12 @@ def test_predict_keeps_blank_rows_and_says_what_it_read(model, write, tmp_path, 
     for path in quoted, write(quoted.read_text().replace('""', "") + "\n\n"), tmp_path / "a.xlsx":
         assert [own.label is None for own in tacl_peft.predict(model, path)] == [False, True, False]
     assert "the text from 'text' of" in caplog.text
+
+
+@pytest.mark.parametrize("title", ["sep=,\n", "Tickets of May\n\n", "# Exported: 1 May\n"])
+def test_a_lone_column_may_have_a_title(model, write, title):
+    (only,) = tacl_peft.predict(model, write(f"{title}message\nRefund please\n"))
+    assert only.row == {"message": "Refund please"}
 
 
 def test_predict_takes_the_sheet_that_inspect_takes(model):

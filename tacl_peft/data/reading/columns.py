@@ -154,7 +154,10 @@ def text_columns(table: Table, named: Sequence[str], label: str | None) -> tuple
         if name != label and not _spells_out(table, name, label) and not _has_objects(cells)
     ]
     usual = [name for name in others if name.rpartition(".")[2].casefold() in _TEXT_NAMES]
-    worded = [name for name in others if len(table.columns) == 1 or _has_words(table, name)]
+    unlike_labels = (name for name in others if name.casefold() not in _LABEL_NAMES)
+    worded = (
+        others if len(table.columns) == 1 else [n for n in unlike_labels if _has_words(table, n)]
+    )
     sentences = [name for name in others if _is_prose(table, name, words=3)]
     phrases = [name for name in others if _is_prose(table, name, words=2)]
     found = list(dict.fromkeys(usual + sentences)) or phrases or worded

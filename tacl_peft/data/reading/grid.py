@@ -68,15 +68,19 @@ def is_sentence(cell: str) -> bool:
 
 def _titles(sample: Sequence[Record]) -> int:
     """Count the rows that stand above the header."""
-    for number, (_, cells) in enumerate(sample[:_MOST_TITLES]):
+    for number, (line, cells) in enumerate(sample[:_MOST_TITLES]):
         own = [cell.strip() for cell in cells]
         names = {cell.casefold() for cell in own} & COLUMN_NAMES
-        # One such word alone may be a label, or a title.
-        is_named = len(names) > 1 or (len(own) > 1 and names & _SURE_NAMES)
-        if is_named and not (
-            number and (any(map(is_sentence, own)) or _recurring(own, sample[number:]))
-        ):
-            return number
+        if not number:
+            is_alone = all(len(others) == 1 for _, others in sample)
+            if len(names) > 1 or (names and is_alone) or (len(own) > 1 and names & _SURE_NAMES):
+                return 0
+        elif names and not (any(map(is_sentence, own)) or _recurring(own, sample[number:])):
+            # One such word alone may be a label, or a short text.
+            before, above = sample[number - 1]
+            is_set_off = line > before + 1 or above[0].startswith(("#", "```", "sep="))
+            if len(names) > 1 or is_set_off or (len(own) > 1 and names & _SURE_NAMES):
+                return number
     counts = [sum(bool(cell.strip()) for cell in cells) for _, cells in sample]
     if 2 * counts.count(1) > len(counts):
         return 0
