@@ -2,6 +2,7 @@
 
 import inspect
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -9,10 +10,12 @@ from functools import partial
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
 import tacl_peft
 from tacl_peft.cli.main import main
 from tacl_peft.settings import setting_keys
+from tests.conftest import QUICK
 
 ROOT = Path(__file__).parents[1]
 
@@ -86,6 +89,31 @@ def test_the_docs_python_examples_run(page, inputs, tmp_path, monkeypatch):
     monkeypatch.setattr(tacl_peft, "search", partial(tacl_peft.search, model=inputs.model))
     exec(code.replace("glue@1024", inputs.sources[0].as_posix()), {})
     assert len(list(tmp_path.glob("runs/*/result.json"))) == 1
+
+
+@pytest.mark.slow
+def test_the_tutorial_runs(inputs, tmp_path, monkeypatch):
+    """On the tiny model and a source of its own, so only `inspect` prints what the page shows."""
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(ROOT / "examples", "examples")
+    shutil.copy("examples/tickets.csv", "grown.csv")
+    shutil.copy(inputs.target, "inbox.csv")
+    quick = [f"--set={key}={value}" for key, value in QUICK.items()]
+    flags = {
+        "search": ["--tasks", str(inputs.sources[0]), "--depth=1", *quick],
+        "inspect": ["-m", str(inputs.model)],
+    }
+    page = (ROOT / "docs/tutorial.md").read_text("utf-8")
+    page = page.replace("sentence-transformers/all-MiniLM-L6-v2", inputs.model.as_posix())
+    for language, code in re.findall(r"```(\w+)\n(.*?)```", page, re.S):
+        if language == "python":
+            exec(code, {})
+        for words in map(shlex.split, re.findall(r"^\$ tacl-peft (.*)", code, re.M)):
+            done = CliRunner().invoke(main, words + flags.get(words[0], []))
+            assert done.exit_code == 0, done.output
+            if words[0] == "inspect":
+                assert set(code.splitlines()[3:]) <= set(done.stdout.splitlines())
+    assert Path("next.csv").exists() and Path("run-2/result.json").exists()
 
 
 def test_the_docs_tables_are_those_of_the_recorded_cells(monkeypatch):

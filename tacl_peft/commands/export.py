@@ -4,7 +4,7 @@ from pathlib import Path
 
 from safetensors import SafetensorError
 
-from tacl_peft.console import log
+from tacl_peft.console import log, status
 from tacl_peft.data.out_of_scope import check_one_class
 from tacl_peft.engine.torch_state import fresh_torch
 from tacl_peft.errors import InputError, TaclError, check_known, first_line
@@ -52,6 +52,7 @@ def write_export(
     threshold = None if min_accuracy is None else _threshold(model, form.has_head, min_accuracy)
     model.warn_if_a_draft()
     _check_output(run, output, force)
+    status().phase = "Exporting"
     with written_whole(output.resolve()) as folder:
         try:
             base = form.write(model, folder)
