@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from tacl_peft.console import log
 from tacl_peft.data.catalogue.conforming import conform, hints_for
 from tacl_peft.data.catalogue.downloads import fetch, split_repository
 from tacl_peft.data.catalogue.local_copies import LOCAL_VARIABLE, files_in
@@ -69,6 +70,8 @@ class Origin:
             table, public = self._splits[split](), self._spec.public
             if not len(table):
                 raise InputError(f"{table.source} has no rows.")
+            if self._spec.origin == "file":
+                log.info(f"Read {table.origin()}.")
             self._tables[split] = conform(table, public, self._spec.hints) if public else table
         return self._tables[split]
 

@@ -65,7 +65,6 @@ def load_target(
     """Read and split the target. Also give the keys of all its rows, for the leak filter."""
     origin = Origin(spec, objects)
     task, rows = read_task(spec.name, origin.train(), origin.hints)
-    log.info(f"Read {origin.train().origin()}.")
     _check_scale(task, rows)
     task, keys = with_other(task, other), keys_of(rows)
     validation = origin.validation()

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-import torch
 
 import tacl_peft
 from tacl_peft.commands import parts
 from tacl_peft.commands.setup import wiring
 from tacl_peft.commands.setup.request import make_request
+from tacl_peft.engine import hardware
 from tacl_peft.engine.loop import Engine
 from tests import tiny
 from tests.journals import read_lines
@@ -34,7 +34,7 @@ def first_stages(path):
     ],
 )
 def test_the_effort_follows_the_device_unless_it_is_given(monkeypatch, has_gpu, flags, effort):
-    monkeypatch.setattr(torch.accelerator, "is_available", lambda: has_gpu)
+    monkeypatch.setattr(hardware, "auto_takes_a_gpu", lambda: has_gpu)
     config = make_request("search", None, {"target": "rte"} | flags, {}, Path("x"), True).config
     expected = {"quick": (1, "ridge", 1), "thorough": (2, "calibrated", 3)}[effort]
     assert config.effort == effort
@@ -43,7 +43,7 @@ def test_the_effort_follows_the_device_unless_it_is_given(monkeypatch, has_gpu, 
 
 def test_a_run_keeps_its_effort_on_another_machine(run, monkeypatch):
     first = run(effort=None, strategy=None, device="auto")
-    monkeypatch.setattr(torch.accelerator, "is_available", lambda: True)
+    monkeypatch.setattr(hardware, "auto_takes_a_gpu", lambda: True)
     assert first.effort == "quick" and run(effort=None, strategy=None, device="auto") == first
     with pytest.raises(tacl_peft.InputError, match="effort: quick, now thorough"):
         run(effort="thorough", strategy=None)

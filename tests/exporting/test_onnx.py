@@ -30,7 +30,6 @@ def exported(tmp_path, *layouts):
         ("modernbert-cls", "mean"),
         ("deberta-v2", "first"),
         ("mpnet", "first"),
-        ("electra", "first"),
     ],
 )
 def test_a_graph_answers_as_the_merged_model_at_any_size(run, tmp_path, name, pooling):

@@ -12,7 +12,7 @@ import pytest
 
 from tests.journals import read_lines
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.all_resamples]
 
 TORCHRUN = [
     *[sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"],

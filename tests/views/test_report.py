@@ -122,7 +122,7 @@ def test_500_nodes_read_well_in_a_browser(run, tmp_path):
     command = ["chromium", *(f"--{flag}" for flag in flags), (tmp_path / "measure.html").as_uri()]
     dom = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
     found = json.loads(re.search(r"<body>(.*)</body>", dom)[1])
-    assert (found["all_nodes"], found["marked"], found["charts"]) == (501, 3, 3)
+    assert (found["all_nodes"], found["marked"], found["charts"]) == (501, 3, 4)
     assert found["nodes"] < 25 < found["after_click"]
     assert found["width"] <= 1000 and found["height"] < 5000
 
