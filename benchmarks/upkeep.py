@@ -77,10 +77,12 @@ def exports(train, test, model, folder, target):
     calls = {name: own.predict for name, own in models.items()}
     calls["pipeline"] = pipeline("text-classification", str(done["merged"].path), device="cpu")
     seconds = {name: [] for name in calls}
-    for name, text in product(calls, test.text[:200]):
-        started = time.perf_counter()
-        calls[name](text)
-        seconds[name].append(time.perf_counter() - started)
+    # Those on torch take turns, against drift. ONNX Runtime's threads would slow them.
+    for names in ("pipeline", "merged"), ("onnx",), ("onnx-int8",):
+        for text, name in product(test.text[:200], names):
+            started = time.perf_counter()
+            calls[name](text)
+            seconds[name].append(time.perf_counter() - started)
     return {
         "difference": float(np.abs(merged - onnx).max()),
         "other labels": int((merged.argmax(1) != onnx.argmax(1)).sum()),

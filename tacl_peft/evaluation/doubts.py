@@ -1,6 +1,11 @@
 """Which labels a model doubts, and which texts it would learn most from."""
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
+from scipy.special import logit, softmax
+from sklearn.cluster import KMeans
+from sklearn.preprocessing import normalize
+from sklearn.utils import gen_batches
 
 from tacl_peft.data.kinds import Kind
 from tacl_peft.engine.job import Weights
@@ -9,6 +14,7 @@ from tacl_peft.training.calibration import calibrated, fit_calibration, row_loss
 from tacl_peft.training.tuner import Tuner, splits_of
 
 _FOLDS = 4
+_SHARPNESS, _LEAST_SHARE, _ROWS_AT_ONCE = 10, 1e-3, 512  # of the neighbours' vote
 _CANDIDATES = 4  # times the rows that are wanted
 
 
@@ -19,11 +25,28 @@ def unseen_logits(tuner: Tuner, start: Weights, rate: float) -> tuple[np.ndarray
     (tuned,) = tuner.held_logits([(own, [start]) for own in splits], [tuner.final_tuning(rate)])
     if not np.isfinite(tuned).all():
         raise TaclError("Training diverged without some of the rows, so there is no review.")
-    frozen, labels = np.concatenate(tuner.frozen_logits(start, splits)), tuner.pool.labels[rows]
-    # Fine-tuning also learns the wrong labels of similar rows, which a fitted head is slower to do.
-    both = [own / fit_calibration(task, own, labels).temperature for own in (tuned, frozen)]
+    labels, (vectors,) = tuner.pool.labels[rows], tuner.features([start])
+    # Fine-tuning also learns the wrong labels of other rows, where a vote of many outweighs them.
+    voted = _neighbours_vote(task.kind, vectors, tuner.pool.labels)[rows]
+    both = [own / fit_calibration(task, own, labels).temperature for own in (tuned, voted)]
     mean = np.mean(both, axis=0)
     return rows, calibrated(mean, fit_calibration(task, mean, labels))
+
+
+def _neighbours_vote(kind: Kind, vectors: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Give each row logits from the labels of all the others, of which the nearest count most."""
+    vectors = normalize(vectors - vectors.mean(0))
+    is_one_class = kind.classes and not kind.several
+    columns = np.eye(kind.outputs)[labels] if is_one_class else kind.as_columns(labels)
+    means = []
+    for rows in gen_batches(len(vectors), _ROWS_AT_ONCE):
+        cosines = vectors[rows] @ vectors.T
+        np.fill_diagonal(cosines[:, rows], -np.inf)
+        means.append(softmax(_SHARPNESS * cosines, axis=1) @ columns)
+    mean = np.concatenate(means)
+    if not kind.classes:
+        return mean
+    return (np.log if is_one_class else logit)(mean.clip(_LEAST_SHARE, 1 - _LEAST_SHARE))
 
 
 def most_doubted(kind: Kind, logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -38,9 +61,6 @@ def most_informative(kind: Kind, logits: np.ndarray, vectors: np.ndarray, count:
 
     The least certain rows are clustered, and each cluster gives the row nearest to its centre.
     """
-    from scipy.optimize import linear_sum_assignment
-    from sklearn.cluster import KMeans
-
     margins = _margins(kind, logits)
     rows = np.argsort(margins, kind="stable")
     if len(rows) <= count:

@@ -162,3 +162,13 @@ def test_an_exported_encoder_serves_as_a_base(release):
     options = {"target": "data/tickets.csv", "folds": 1, "store": "store", "device": "cpu"}
     result = tacl_peft.train(model="exports/encoder", output="run", **options)
     assert result.test.direct > result.test.majority
+
+
+@pytest.mark.slow
+def test_a_releases_run_is_reviewed_and_gone_on_from(release):
+    assert tacl_peft.review("finished/folds", rows=1)[0].line > 1
+    old, new = (
+        tacl_peft.show("finished/folds", quiet=True),
+        tacl_peft.train(from_="finished/folds", output="new"),
+    )
+    assert (new.curriculum, new.growth.rows) == (old.curriculum, 0)
