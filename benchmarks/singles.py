@@ -37,6 +37,7 @@ TEST_ROWS, DRAWS = 500, 3
 FEW_A_CLASS, FEW_AT_LEAST = 3, 32
 SPELLINGS = "names", "codes", "shuffled"
 NAME_WEIGHT, PENALTY = 4, 0.3  # of the frozen rival, which chose them on these very targets
+NO_TEMPERATURE = {"final.calibrate": False}  # it costs two finals, and changes no label
 METHODS = "search", "release", "frozen", *SPELLINGS, "pairs", "setfit"
 
 
@@ -79,7 +80,7 @@ def search(draw):
     twins = {twin for task in tacl_peft.tasks() if task.name == draw.target for twin in task.twins}
     sources = [name for name in DEFAULT_SOURCES if name not in {draw.target, *twins}]
     given = draw.files(draw.tables()) | draw.places()
-    tacl_peft.search(**given, model="auto", settings={"default_group": sources})
+    tacl_peft.search(**given, model="auto", settings={"default_group": sources, **NO_TEMPERATURE})
     return cells.of_run(given["output"])
 
 
@@ -107,7 +108,7 @@ def few(draw, spelling):
         "shuffled": dict(zip(order, np.roll(order, 1), strict=True)),  # none keeps its own
     }[spelling]
     given = draw.files([own.assign(label=own.label.map(spelled)) for own in tables])
-    settings = {"final.seeds": 1, "final.calibrate": False}
+    settings = {"final.seeds": 1, **NO_TEMPERATURE}
     tacl_peft.train(**given, **draw.places(), model=draw.base(), settings=settings)
     return direct_score(draw.places()["output"])
 
@@ -153,7 +154,7 @@ def setfit(draw):
 
 def pairs(draw):
     """On the rows of `targets.py`."""
-    settings = {"test_rows": 1000}
+    settings = {"test_rows": 1000, **NO_TEMPERATURE}
     tacl_peft.search(target=draw.target, model="auto", settings=settings, **draw.places())
     return cells.of_run(draw.places()["output"])
 
