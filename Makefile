@@ -26,7 +26,7 @@ quick: .venv/installed
 # The CUDA tests, a benchmark and whole searches, on random weights and with no network.
 gpu: .venv/installed
 	$(BIN)/pytest tests/engine/test_cuda.py
-	$(BIN)/python benchmarks/machine.py machine.json --device cuda
+	$(BIN)/python -m benchmarks.speed.machine machine.json --device cuda
 
 clean:
 	rm -rf .venv

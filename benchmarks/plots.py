@@ -2,12 +2,12 @@
 
 import io
 
-import cells
 import numpy as np
-from figures import label, score_of
-from matplotlib import color_sequences, rc_context
+from matplotlib import rc_context
 from matplotlib.figure import Figure
 
+from benchmarks.common import cells
+from benchmarks.common.figures import label, score_of
 from tacl_peft.views.plots import interval_chart
 
 
@@ -21,23 +21,6 @@ def scores(config):
         for cell in cells.of_config(config)
     ]
     return interval_chart("score", marks)
-
-
-def paths(config):
-    """A row for each search, and a box for each stage, coloured by its source."""
-    found = {name_of(cell): cell["result"]["curriculum"] for cell in cells.of_config(config)}
-    sources = sorted({source for path in found.values() for source in path})
-    colours = dict(zip(sources, color_sequences["Set3"], strict=False))
-    depth = max(map(len, found.values()))
-    figure = Figure(figsize=(6, 0.6 + 0.3 * len(found)), layout="constrained")
-    axes = figure.add_subplot(xlabel="stage", xticks=range(1, depth + 1), frame_on=False)
-    for name, path in found.items():
-        for stage, source in enumerate(path, 1):
-            box = axes.barh(name, 0.94, left=stage - 0.47, color=colours[source])
-            axes.bar_label(box, [source], label_type="center")
-    axes.invert_yaxis()
-    axes.tick_params(length=0)
-    return as_svg(figure, config)
 
 
 def score_against_time():
@@ -67,8 +50,5 @@ def as_svg(figure, salt):
 
 
 def plot(name):
-    """`CONFIG` for its scores, `CONFIG-paths`, or `score-against-time`."""
-    if name == "score-against-time":
-        return score_against_time()
-    config = name.removesuffix("-paths")
-    return scores(config) if config == name else paths(config)
+    """`score-against-time`, or the name of a config for its scores."""
+    return score_against_time() if name == "score-against-time" else scores(name)

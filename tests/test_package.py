@@ -64,8 +64,10 @@ def test_the_docs_name_every_command_flag_setting_and_public_name():
 
 def test_what_the_docs_point_to_exists():
     tests = "".join(path.read_text("utf-8") for path in ROOT.glob("tests/**/*.py"))
-    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+    for page in [ROOT / "README.md", ROOT / "benchmarks/README.md", *ROOT.glob("docs/*.md")]:
         text = page.read_text("utf-8")
+        for module in re.findall(r"python -m (benchmarks[\w.]*\w)", text):
+            assert (ROOT / f"{module.replace('.', '/')}.py").exists(), (page, module)
         for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
             linked = page.parent / file if file else page
             assert linked.exists(), (page, file)
@@ -116,10 +118,9 @@ def test_the_tutorial_runs(inputs, tmp_path, monkeypatch):
     assert Path("next.csv").exists() and Path("run-2/result.json").exists()
 
 
-def test_the_docs_tables_are_those_of_the_recorded_cells(monkeypatch):
-    monkeypatch.syspath_prepend(ROOT / "benchmarks")
-    from tables import with_tables
+def test_the_docs_tables_are_those_of_the_recorded_cells():
+    from benchmarks.tables import with_tables
 
     pages = [path.read_text("utf-8") for path in ROOT.glob("docs/*.md")]
     assert any("<!-- table " in page for page in pages)
-    assert list(map(with_tables, pages)) == pages, "Run benchmarks/tables.py."
+    assert list(map(with_tables, pages)) == pages, "Run python -m benchmarks.tables."

@@ -1,0 +1,1 @@
+"""Experiments whose results are in the docs. README.md lists them."""

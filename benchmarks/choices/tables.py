@@ -1,0 +1,69 @@
+"""The tables of `names.py`, `ideas.py` and `verdicts.py`."""
+
+from collections import Counter
+from statistics import fmean
+
+from benchmarks.choices.verdicts import recorded
+from benchmarks.common import cells
+from benchmarks.common.figures import (
+    Figure,
+    mean_with_error,
+    plain_score,
+    points,
+)
+
+CASES = {
+    "shuffled": "Shuffled, so that nothing can help",
+    "planted": "True, so that the planted source should",
+}
+NAMES_ROWS = {
+    "frozen, plain": None,
+    "frozen, balanced": "frozen, plain",
+    "frozen, with names": "frozen, balanced",
+    **dict.fromkeys(["frozen, short stage", "frozen, long stage"], "frozen, with names"),
+    "tuned, plain": "frozen, plain",
+    "tuned, with names": "tuned, plain",
+    **dict.fromkeys(
+        ["seeds averaged", "tuned, short stage", "tuned, long stage"], "tuned, with names"
+    ),
+    **{
+        f"long stage, {way}": "tuned, with names"
+        for way in ("rate 2e-4", "two passes", "against names", "rehearsed")
+    },
+}
+
+
+def names(model):
+    """Each cell is one draw of one target. A gain is over the row that it builds on."""
+    found = cells.of_model("names", model)
+    for name, under in NAMES_ROWS.items():
+        row = {"Model": name}
+        for target in dict.fromkeys(cell["target"] for cell in found):
+            own = [cell["scores"][name] for cell in found if cell["target"] == target]
+            row[f"`{target}`"] = points(fmean(own))
+        row["Mean"] = points(fmean(cell["scores"][name] for cell in found))
+        if under:
+            gains = [cell["scores"][name] - cell["scores"][under] for cell in found]
+            row |= {"Gain": mean_with_error(gains), "Over": under}
+        yield row
+
+
+def ideas():
+    found = {cell["target"]: cell["starts"] for cell in cells.load("ideas")}
+    for start in next(iter(found.values()), ()):
+        scores = {target: plain_score(own[start]) for target, own in found.items()}
+        gain = Figure.mean([scores[t] - plain_score(own["direct"]) for t, own in found.items()])
+        row = {"Start": start} | {f"`{t}`": points(own.value) for t, own in scores.items()}
+        yield row | {"Mean gain": "" if start == "direct" else f"{gain:+}"}
+
+
+def verdicts():
+    for case, title in CASES.items():
+        found = recorded(case).values()
+        outcomes = Counter(entry["outcome"] for entry in found)
+        row = {"The target's labels": title}
+        row |= {f"`{own}`": str(outcomes[own]) for own in ("better", "unclear", "direct", "worse")}
+        yield row | {"Mean gain": points(fmean(entry["delta"] for entry in found), "+")}
+
+
+TABLES = names, ideas, verdicts

@@ -1,0 +1,1 @@
+"""Do we match the two papers' figures?"""

@@ -1,0 +1,93 @@
+"""The tables of the two papers' experiments."""
+
+from collections import defaultdict
+from itertools import combinations
+from pathlib import Path
+from statistics import fmean
+
+import numpy as np
+from scipy.stats import spearmanr
+
+from benchmarks.common import cells
+from benchmarks.common.figures import (
+    Figure,
+    label,
+    points,
+    score_of,
+    verdicts_gain,
+)
+
+
+def multitask(model):
+    """Each row is compared with our model and the paper's, under round-robin if that was run."""
+    groups = defaultdict(list)
+    for cell in cells.of_model("multitask", model):
+        groups[cell["variant"], cell["sampler"], cell["epochs"], cell["samples"]].append(cell)
+    scores = {
+        key: Figure.over_seeds(
+            [Figure.of(fmean(c["scores"].values()), c["resampled"]) for c in own]
+        )
+        for key, own in groups.items()
+    }
+    for key, seeds in groups.items():
+        variant, sampler, *length = key
+        row = {"Variant": f"`{variant}`", "Sampler": f"`{sampler}`"}
+        row |= {f"`{t}`": points(fmean(c["scores"][t] for c in seeds)) for t in seeds[0]["scores"]}
+        row |= {"Seeds": len(seeds), "Score": f"{scores[key]}"}
+        for name, default in ("heads", "temperature"), ("baseline", "balanced"):
+            others = [(name, own, *length) for own in ("round-robin", default)]
+            other = next((own for own in others if own in scores), key)
+            row[f"Less `{name}`"] = "" if other == key else f"{scores[key] - scores[other]:+}"
+        yield row
+
+
+def paper(config):
+    for cell in cells.of_config(config):
+        result, score, published = cell["result"], score_of(cell), cell["published"]
+        cost = result["cost"]
+        yield {
+            "Target": f"`{cell['target']}`",
+            "Strategy": label(cell),
+            "Model": f"{Path(cell['model']).name}, {cost['precision']}",
+            "Score": f"{score}",
+            "Accuracy": points(cell["accuracy"]) if result["metric"] == "f1" else "",
+            "Majority class": points(result["test"]["majority"]),
+            "Gain": verdicts_gain(cell) if result["curriculum"] else "",
+            "Paper": points(published),
+            "Above it": f"{score - Figure.of(published, published):+}" if published else "",
+            "Path": " > ".join(result["curriculum"]),
+            "Minutes": round((cost["seconds"] + cost["reused_seconds"]) / 60),
+            "Peak MB": f"{cell['peak MB']:,}",
+            "Store MB": f"{cost['store_bytes'] / 1e6:,.0f}",
+        }
+
+
+def rankings(config):
+    """Of the sources, by the probe after one stage."""
+    for one, other in combinations(cells.of_config(config), 2):
+        if one["target"] == other["target"]:
+            sources = list(one["first stages"])
+            rewards = np.array([[own["first stages"][s] for s in sources] for own in (one, other)])
+            row = {"Target": f"`{one['target']}`"}
+            for cell, own in zip((one, other), rewards, strict=True):
+                row[label(cell)] = ", ".join(
+                    f"{sources[n]} {points(own[n])}" for n in own.argsort()[::-1]
+                )
+            yield row | {"Rank correlation": f"{spearmanr(*rewards).statistic:.2f}"}
+
+
+def whole_search():
+    for cell in cells.load("whole-search"):
+        for name in "ours", "stock":
+            own = cell[name]
+            yield {
+                "Search": name,
+                "Seconds": own["seconds"],
+                "Disk MB": own["disk MB"],
+                "Path": " > ".join(own["curriculum"]),
+                "Score": points(own["score"]),
+                "Direct": points(own["direct"]),
+            }
+
+
+TABLES = multitask, paper, rankings, whole_search

@@ -1,0 +1,106 @@
+"""The tables of `singles.py`. A row or a mean stands only once all its cells have finished."""
+
+from collections import Counter
+from pathlib import Path
+from statistics import fmean
+
+from benchmarks.common import cells
+from benchmarks.common.figures import Figure, mean_with_error, points, score_of, verdicts_gain
+from benchmarks.scores.singles import DRAWS, ROWS
+from benchmarks.scores.targets import PAIRS
+
+FEW = {"names": "Names", "codes": "Codes", "shuffled": "Shuffled names"}
+GAINS = [
+    ("search", "release", "The search, over the first release's direct fine-tuning on MiniLM"),
+    ("search", "frozen", "The search, over the frozen base with names"),
+    ("search", "setfit", "The search, over SetFit on the same base"),
+    ("search", "direct", "The search, over our own direct fine-tuning"),
+    ("names", "codes", "At 3 rows a class: names, over codes"),
+    ("shuffled", "codes", "At 3 rows a class: shuffled names, over codes"),
+]
+
+
+def _cells(method):
+    found = cells.load("singles")
+    return {(cell["target"], cell["draw"]): cell for cell in found if cell["method"] == method}
+
+
+def _scores(method):
+    """By target and draw. Direct fine-tuning is the other arm of the search's verdict."""
+    if arm := {"search": "curriculum", "direct": "direct"}.get(method):
+        return {key: cell["result"]["test"][arm] for key, cell in _cells("search").items()}
+    return {key: cell["score"] for key, cell in _cells(method).items()}
+
+
+def _keys(targets, method):
+    draws = 1 if method == "setfit" else DRAWS
+    return [(target, draw) for target in targets for draw in range(draws)]
+
+
+def _means(columns):
+    scores = {method: _scores(method) for method in columns}
+    for name, targets in [*((f"`{target}`", [target]) for target in ROWS), ("Mean", ROWS)]:
+        row = {"Target": name}
+        for method, title in columns.items():
+            own = [scores[method].get(key) for key in _keys(targets, method)]
+            row[title] = "" if None in own else points(fmean(own))
+        yield row
+
+
+def _counted(words):
+    return ", ".join(f"{count} {word}" for word, count in Counter(words).most_common())
+
+
+def singles():
+    columns = {"release": "First release", "frozen": "Frozen base", "setfit": "SetFit"}
+    searches = _cells("search").values()
+    rows = _means(columns | {"direct": "Direct", "search": "Search"})
+    for row, target in zip(rows, [*ROWS, None], strict=True):
+        results = [cell["result"] for cell in searches if target in (cell["target"], None)]
+        yield row | {
+            "Verdicts": _counted(f"`{own['verdict']['outcome']}`" for own in results),
+            "Bases": _counted(Path(own["model"]).name for own in results) if target else "",
+        }
+
+
+def few_rows():
+    return _means(FEW)
+
+
+def single_gains():
+    for ours, theirs, title in GAINS:
+        keys, above, below = _keys(ROWS, theirs), _scores(ours), _scores(theirs)
+        if set(keys) <= above.keys() & below.keys():
+            gains = [above[key] - below[key] for key in keys]
+            yield {
+                "Gain of": title,
+                "Points": mean_with_error(gains),
+                "Higher in": f"{sum(gain > 0 for gain in gains)} of {len(gains)}",
+            }
+
+
+def pairs():
+    release = cells.by_target(cells.of_model("targets", "all-MiniLM-L6-v2"), "halving")
+    rows = []
+    for (target, _), cell in _cells("pairs").items():
+        rows.append((score_of(cell, "direct"), score_of(cell), score_of(release[target])))
+        yield {
+            "Target": f"`{target}`",
+            "Base": Path(cell["result"]["model"]).name,
+            "Path": " > ".join(cell["result"]["curriculum"]) or "direct",
+        } | _pair_scores(*rows[-1], verdicts_gain(cell))
+    if len(rows) == len(PAIRS):
+        direct, search, old = map(Figure.mean, zip(*rows, strict=True))
+        yield {"Target": "Mean"} | _pair_scores(direct, search, old, f"{search - direct:+}")
+
+
+def _pair_scores(direct, search, release, gain):
+    return {
+        "Direct": points(direct.value),
+        "Search": points(search.value),
+        "Gain": gain,
+        "Less the first release": f"{search - release:+}",
+    }
+
+
+TABLES = singles, few_rows, single_gains, pairs

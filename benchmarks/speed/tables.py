@@ -1,0 +1,87 @@
+"""The tables of `minutes.py`."""
+
+from pathlib import Path
+
+from benchmarks.common import cells
+from benchmarks.common.figures import Figure, points, score_of
+from tacl_peft.curriculum import brief
+
+
+def quick(method):
+    """A search's time and score, beside the first release's on MiniLM."""
+    release, rows = cells.by_target(cells.of_model("targets", "all-MiniLM-L6-v2"), "halving"), []
+    for target, own in cells.by_target_and_method("minutes").items():
+        cell, old = own[method], own[f"release-{method}"]["estimate"]
+        rows.append((score_of(cell), score_of(cell, "direct"), score_of(release[target])))
+        yield {
+            "Target": f"`{target}`",
+            "Base": Path(cell["result"]["model"]).name if method == "auto" else "",
+            "Path": brief(" > ".join(cell["result"]["curriculum"])),
+            "Seconds": round(cell["seconds"]),
+            "Dry run": f"{cell['estimate'] / cell['seconds'] - 1:+.0%}",
+            "Times as fast": f"{old / cell['seconds']:.0f}",
+        } | _against_the_release(*rows[-1])
+    yield {"Target": "Mean"} | _against_the_release(*map(Figure.mean, zip(*rows, strict=True)))
+
+
+def _against_the_release(score, direct, release):
+    return {
+        "Direct": points(direct.value),
+        "Search": points(score.value),
+        "Less the release": f"{score - release:+}",
+    }
+
+
+def first_models():
+    for target, own in cells.by_target_and_method("minutes").items():
+        if setfit := own.get("setfit"):
+            drafts, frozen = own["minilm"]["drafts"], own["logistic"]
+            reached = next(
+                (f"{s:.0f} s" for s, score in drafts if score >= setfit["score"]), "never"
+            )
+            yield {
+                "Target": f"`{target}`",
+                "Frozen encoder": f"{points(frozen['score'])} in {frozen['seconds']:.0f} s",
+                "Our first model": f"{points(drafts[0][1])} in {drafts[0][0]:.0f} s",
+                "Our last": f"{points(drafts[-1][1])} in {drafts[-1][0]:.0f} s",
+                "SetFit": f"{points(setfit['score'])} in {setfit['seconds']:.0f} s",
+                "We reach SetFit's score": reached,
+            }
+
+
+def limits():
+    for target, own in cells.by_target_and_method("minutes").items():
+        if cell := own.get("limit"):
+            result = cell["result"]
+            yield {
+                "Target": f"`{target}`",
+                "Seconds": round(cell["seconds"]),
+                "Trials": result["trials"],
+                "Ended by": "the limit" if result["stopped"] else "its schedule",
+                "Seeds": result["test"]["seeds"],
+                "Search": points(score_of(cell).value),
+                "With no limit": points(score_of(own["auto"]).value),
+            }
+
+
+def efforts():
+    """`quick` against `thorough`, on MiniLM."""
+    pairs = {
+        f"`{target}`": [own["minilm"], own["thorough"]]
+        for target, own in cells.by_target_and_method("minutes").items()
+        if "thorough" in own
+    }
+    scores = {name: list(map(score_of, pair)) for name, pair in pairs.items()}
+    scores["Mean"] = list(map(Figure.mean, zip(*scores.values(), strict=True)))
+    for name, (brisk, thorough) in scores.items():
+        path = pairs[name][1]["result"]["curriculum"] or ["direct"] if name in pairs else []
+        yield {
+            "Target": name,
+            "`quick`": points(brisk.value),
+            "`thorough`": points(thorough.value),
+            "Its path": " > ".join(map(brief, path)),
+            "`quick` less `thorough`": f"{brisk - thorough:+}",
+        }
+
+
+TABLES = quick, first_models, limits, efforts
