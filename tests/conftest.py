@@ -54,14 +54,17 @@ def inputs(tmp_path_factory):
     )
 
 
+@pytest.fixture(autouse=True)
+def _few_resamples(monkeypatch, request):
+    """The whole bootstrap is a quarter of a tiny run's time."""
+    if not request.node.get_closest_marker("all_resamples"):
+        monkeypatch.setattr("tacl_peft.evaluation.verdict.RESAMPLES", 100)
+
+
 @pytest.fixture
-def run(inputs, tmp_path, monkeypatch, request):
+def run(inputs, tmp_path):
     """Search, or train if a curriculum is given, with quick settings and a store of its own."""
     import tacl_peft
-    from tacl_peft.evaluation import verdict
-
-    if not request.node.get_closest_marker("all_resamples"):
-        monkeypatch.setattr(verdict, "RESAMPLES", 100)  # they are a quarter of a tiny run's time
 
     def call(output="run", settings=None, **changes):
         arguments = {

@@ -9,7 +9,7 @@ import numpy as np
 from tacl_peft.config import CompareConfig
 from tacl_peft.data.metrics import METRICS, accuracy
 from tacl_peft.evaluation.resampling import Clusters
-from tacl_peft.evaluation.verdict import RESAMPLES, gain, interval, mean_score, resampled_scores
+from tacl_peft.evaluation.verdict import gain, interval, mean_score, resampled_scores
 from tacl_peft.runs.comparison import Cell, Charge, Figures, Interval, Line, Standings
 from tacl_peft.runs.entries import Trial
 from tacl_peft.runs.folder import RunFolder
@@ -105,8 +105,9 @@ def _score(runs: Sequence[ScoredRun]) -> float:
 
 def _over_seeds(resampled: Sequence[np.ndarray]) -> np.ndarray:
     """Average the runs' resamples, drawing the runs too."""
-    drawn = np.random.default_rng(2).integers(len(resampled), size=(len(resampled), RESAMPLES))
-    return np.take_along_axis(np.array(resampled), drawn, axis=0).mean(axis=0)
+    scores = np.array(resampled)  # [runs, resamples]
+    drawn = np.random.default_rng(2).integers(len(scores), size=scores.shape)
+    return np.take_along_axis(scores, drawn, axis=0).mean(axis=0)
 
 
 def _interval(mean: float, resampled: np.ndarray) -> Interval:

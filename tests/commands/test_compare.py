@@ -61,6 +61,7 @@ def test_a_cell_is_the_run_that_its_command_gives_and_every_trial_is_a_row(
     assert (tmp_path / "out/comparison.json").read_text() == found.to_json() + "\n"
 
 
+@pytest.mark.all_resamples
 def test_the_interval_of_one_accuracy_is_the_binomial_one(compare, inputs, tmp_path):
     target = str(tiny.write_task(tmp_path / "many.csv", 1200, ("p", "q", "r")))
     settings = {"final.seeds": 1, "target.metric": "accuracy", "as_published": True}

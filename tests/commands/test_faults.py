@@ -18,6 +18,7 @@ from tests.journals import read_lines
 
 pytestmark = [
     pytest.mark.slow,
+    pytest.mark.all_resamples,
     pytest.mark.skipif(not hasattr(signal, "SIGKILL"), reason="needs POSIX signals"),
 ]
 AS_BY_DEFAULT = ["--strategy=halving", "--depth=1", "--set=folds=2", "--set=probe.folds=1"]

@@ -5,6 +5,7 @@ from tacl_peft.data.metrics import accuracy
 from tacl_peft.evaluation import verdict as verdicts
 from tacl_peft.evaluation.resampling import Clusters
 
+pytestmark = pytest.mark.all_resamples
 LABELS = np.ones(400, int)
 
 

@@ -19,6 +19,7 @@ from tacl_peft.store.tensors import read_weights
 from tests import tiny
 from tests.release.surface import surface
 
+pytestmark = pytest.mark.all_resamples
 RUNS = ["folds", "default-group", "as-published", "full-scores", "heads", "ensemble"]
 
 
