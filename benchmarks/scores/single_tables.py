@@ -1,4 +1,4 @@
-"""The tables of `singles.py`. A row or a mean stands only once all its cells have finished."""
+"""The tables of `singles.py`. A draw counts once every target has its search."""
 
 from collections import Counter
 from pathlib import Path
@@ -33,8 +33,9 @@ def _scores(method):
 
 
 def _keys(targets, method):
-    draws = 1 if method == "setfit" else DRAWS
-    return [(target, draw) for target in targets for draw in range(draws)]
+    searched = Counter(draw for _, draw in _cells("search"))
+    draws = range(1 if method == "setfit" else DRAWS)
+    return [(target, draw) for target in targets for draw in draws if searched[draw] == len(ROWS)]
 
 
 def _means(columns):
@@ -53,10 +54,10 @@ def _counted(words):
 
 def singles():
     columns = {"release": "First release", "frozen": "Frozen base", "setfit": "SetFit"}
-    searches = _cells("search").values()
+    searches = _cells("search")
     rows = _means(columns | {"direct": "Direct", "search": "Search"})
     for row, target in zip(rows, [*ROWS, None], strict=True):
-        results = [cell["result"] for cell in searches if target in (cell["target"], None)]
+        results = [searches[key]["result"] for key in _keys([target] if target else ROWS, "search")]
         yield row | {
             "Verdicts": _counted(f"`{own['verdict']['outcome']}`" for own in results),
             "Bases": _counted(Path(own["model"]).name for own in results) if target else "",
