@@ -65,7 +65,7 @@ def singles():
 
 
 def few_rows():
-    return _means(FEW)
+    return [row for row in _means(FEW) if any(row[title] for title in FEW.values())]
 
 
 def single_gains():
