@@ -19,7 +19,7 @@ from tacl_peft.searching.probes.builtin import PROBES
 from tacl_peft.searching.probes.candidates import Nodes
 
 TABLE = cells.RESULTS / "trials.jsonl"
-MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+MODEL = cells.MINILM
 # None of these targets is, or is a twin of, one that `targets.py` reports.
 TARGETS = "snli@128", "sst2@128", "clinc@450"
 SOURCES = "banking77", "cola", "cr", "mnli", "qqp", "sick", "stsb", "trec"

@@ -47,6 +47,10 @@ def mean_with_error(gains):
     return f"{points(np.mean(gains), '+')} ± {points(sem(gains))}"
 
 
+def how_often_higher(gains):
+    return f"{sum(gain > 0 for gain in gains)} of {len(gains)}"
+
+
 def with_interval(value, low, high, sign):
     return f"{points(value, sign)} ({points(low, sign)} to {points(high, sign)})"
 

@@ -1,12 +1,21 @@
 """The tables of `singles.py`. A draw counts once every target has its search."""
 
 from collections import Counter
+from functools import cache
 from pathlib import Path
 from statistics import fmean
 
 from benchmarks.common import cells
-from benchmarks.common.figures import Figure, mean_with_error, points, score_of, verdicts_gain
+from benchmarks.common.figures import (
+    Figure,
+    how_often_higher,
+    mean_with_error,
+    points,
+    score_of,
+    verdicts_gain,
+)
 from benchmarks.scores.singles import DRAWS, ROWS
+from benchmarks.scores.target_tables import release_searches
 from benchmarks.scores.targets import PAIRS
 
 FEW = {"names": "Names", "codes": "Codes", "shuffled": "Shuffled names"}
@@ -20,6 +29,7 @@ GAINS = [
 ]
 
 
+@cache
 def _cells(method):
     found = cells.load("singles")
     return {(cell["target"], cell["draw"]): cell for cell in found if cell["method"] == method}
@@ -76,12 +86,12 @@ def single_gains():
             yield {
                 "Gain of": title,
                 "Points": mean_with_error(gains),
-                "Higher in": f"{sum(gain > 0 for gain in gains)} of {len(gains)}",
+                "Higher in": how_often_higher(gains),
             }
 
 
 def pairs():
-    release = cells.by_target(cells.of_model("targets", "all-MiniLM-L6-v2"), "halving")
+    release = release_searches()
     rows = []
     for (target, _), cell in _cells("pairs").items():
         rows.append((score_of(cell, "direct"), score_of(cell), score_of(release[target])))

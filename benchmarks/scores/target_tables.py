@@ -17,8 +17,13 @@ def mean_of(figure, found, targets):
     return None
 
 
+def release_searches(model="all-MiniLM-L6-v2"):
+    """The first release's search for each target, which later tables compare with."""
+    return cells.by_target(cells.of_model("targets", model), "halving")
+
+
 def searches(model):
-    found = cells.by_target(cells.of_model("targets", model), "halving")
+    found = release_searches(model)
     for name, targets in GROUPS.items():
         row = {"Target": name}
         if gain := mean_of(gain_of, found, targets):

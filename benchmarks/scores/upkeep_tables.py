@@ -5,7 +5,7 @@ from pathlib import Path
 from statistics import fmean
 
 from benchmarks.common import cells
-from benchmarks.common.figures import mean_with_error, points
+from benchmarks.common.figures import how_often_higher, mean_with_error, points
 
 
 def _of(method):
@@ -37,7 +37,7 @@ def next_rows():
             "At random": points(fmean(scores["random"] for scores in own)),
             "By `review`": points(fmean(scores["review"] for scores in own)),
             "Gain": mean_with_error(gains),
-            "Higher in": f"{sum(gain > 0 for gain in gains)} of {len(gains)}",
+            "Higher in": how_often_higher(gains),
         }
 
 

@@ -4,12 +4,13 @@ from pathlib import Path
 
 from benchmarks.common import cells
 from benchmarks.common.figures import Figure, points, score_of
+from benchmarks.scores.target_tables import release_searches
 from tacl_peft.curriculum import brief
 
 
 def quick(method):
     """A search's time and score, beside the first release's on MiniLM."""
-    release, rows = cells.by_target(cells.of_model("targets", "all-MiniLM-L6-v2"), "halving"), []
+    release, rows = release_searches(), []
     for target, own in cells.by_target_and_method("minutes").items():
         cell, old = own[method], own[f"release-{method}"]["estimate"]
         rows.append((score_of(cell), score_of(cell, "direct"), score_of(release[target])))
