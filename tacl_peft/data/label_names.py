@@ -30,7 +30,7 @@ def label_texts(task: Task, describe: Path | Mapping[str, str] | None) -> tuple[
     pairs = _read(describe.expanduser()) if isinstance(describe, Path) else list(describe.items())
     known = set(map(class_key, classes))
     unknown = [label for label, _ in pairs if class_key(label) not in known]
-    if unknown or not pairs:
+    if unknown or not any(text.strip() for _, text in pairs):
         raise InputError(
             f"{source} describes {some_of(list(map(repr, unknown))) or 'nothing'}, and the labels "
             f"of {task.name} are {some_of(list(map(repr, classes)), 200)}. Use those."

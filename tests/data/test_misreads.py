@@ -141,6 +141,13 @@ def test_a_lone_column_may_have_a_title(model, write, title):
     assert only.row == {"message": "Refund please"}
 
 
+@pytest.mark.parametrize("opening", ["```", "```csv"])
+def test_a_markdown_fence_is_no_row(model, write, opening):
+    rows = "id,message\n1,Refund please\n2,It broke\n3,Why so\n"
+    found = tacl_peft.predict(model, write(f"{opening}\n{rows}```\n"))
+    assert [own.row["message"] for own in found] == ["Refund please", "It broke", "Why so"]
+
+
 def test_predict_takes_the_sheet_that_inspect_takes(model):
     path = CASES / "predict-notes-sheet.xlsx"
     assert [own.row["message"] for own in tacl_peft.predict(model, path)] == texts_in(path)
