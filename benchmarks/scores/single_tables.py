@@ -1,4 +1,4 @@
-"""The tables of `singles.py`. A draw counts once every target has its search."""
+"""The tables of `singles.py`. A draw counts for a method once every target has it."""
 
 from collections import Counter
 from functools import cache
@@ -43,9 +43,10 @@ def _scores(method):
 
 
 def _keys(targets, method):
-    searched = Counter(draw for _, draw in _cells("search"))
-    draws = range(1 if method == "setfit" else DRAWS)
-    return [(target, draw) for target in targets for draw in draws if searched[draw] == len(ROWS)]
+    together = FEW if method in FEW else [method]  # the spellings stand side by side
+    done = Counter(draw for own in together for _, draw in _scores(own))
+    draws = [draw for draw in range(DRAWS) if done[draw] == len(ROWS) * len(together)]
+    return [(target, draw) for target in targets for draw in draws]
 
 
 def _means(columns):
@@ -53,8 +54,8 @@ def _means(columns):
     for name, targets in [*((f"`{target}`", [target]) for target in ROWS), ("Mean", ROWS)]:
         row = {"Target": name}
         for method, title in columns.items():
-            own = [scores[method].get(key) for key in _keys(targets, method)]
-            row[title] = "" if None in own else points(fmean(own))
+            own = [scores[method][key] for key in _keys(targets, method)]
+            row[title] = points(fmean(own)) if own else ""
         yield row
 
 
@@ -81,7 +82,7 @@ def few_rows():
 def single_gains():
     for ours, theirs, title in GAINS:
         keys, above, below = _keys(ROWS, theirs), _scores(ours), _scores(theirs)
-        if set(keys) <= above.keys() & below.keys():
+        if keys and set(keys) <= above.keys():
             gains = [above[key] - below[key] for key in keys]
             yield {
                 "Gain of": title,
