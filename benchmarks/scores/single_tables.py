@@ -83,11 +83,13 @@ def single_gains():
     for ours, theirs, title in GAINS:
         keys, above, below = _keys(ROWS, theirs), _scores(ours), _scores(theirs)
         if keys and set(keys) <= above.keys():
-            gains = [above[key] - below[key] for key in keys]
+            gains = {key: above[key] - below[key] for key in keys}
+            # A target's draws share its test rows, so only the targets are independent.
+            by_target = [fmean(gains[key] for key in _keys([own], theirs)) for own in ROWS]
             yield {
                 "Gain of": title,
-                "Points": mean_with_error(gains),
-                "Higher in": how_often_higher(gains),
+                "Points": mean_with_error(by_target),
+                "Higher in": how_often_higher(list(gains.values())),
             }
 
 
