@@ -76,7 +76,7 @@ def singles():
 
 
 def few_rows():
-    return [row for row in _means(FEW) if any(row[title] for title in FEW.values())]
+    return _means(FEW)
 
 
 def single_gains():
@@ -93,10 +93,10 @@ def single_gains():
             }
 
 
-def pairs():
+def pairs(method):
     release = release_searches()
     rows = []
-    for (target, _), cell in _cells("pairs").items():
+    for (target, _), cell in _cells(method).items():
         rows.append((score_of(cell, "direct"), score_of(cell), score_of(release[target])))
         yield {
             "Target": f"`{target}`",

@@ -37,7 +37,12 @@ FEW_A_CLASS, FEW_AT_LEAST = 3, 32
 SPELLINGS = "names", "codes", "shuffled"
 NAME_WEIGHT, PENALTY = 4, 0.3  # of the frozen rival, which chose them on these very targets
 NO_TEMPERATURE = {"final.calibrate": False}  # it costs two finals, and changes no label
-METHODS = "search", "release", "frozen", *SPELLINGS, "pairs", "setfit"
+PAIR_SEARCHES = {
+    "pairs": {"model": "auto"},
+    "pairs-longer": {"model": "auto", "halving.rows": [512, 16384]},
+    "pairs-thorough": {"model": cells.MINILM, "effort": "thorough"},  # the first release's base
+}
+METHODS = "search", "release", "frozen", *SPELLINGS, *PAIR_SEARCHES, "setfit"
 
 
 @dataclass
@@ -151,19 +156,21 @@ def setfit(draw):
     return {"model": draw.base(), "versions": versions, "score": score}
 
 
-def pairs(draw):
+def pairs(draw, method):
     """On the rows of `targets.py`."""
-    settings = cells.SETTINGS | NO_TEMPERATURE
-    tacl_peft.search(target=draw.target, model="auto", settings=settings, **draw.places())
+    settings = cells.SETTINGS | NO_TEMPERATURE | PAIR_SEARCHES[method]
+    tacl_peft.search(target=draw.target, settings=settings, **draw.places())
     return cells.of_run(draw.places()["output"])
 
 
 def measure(method, draw, checkout):
     if method in SPELLINGS:
         return few(draw, method)
+    if method in PAIR_SEARCHES:
+        return pairs(draw, method)
     if method == "release":
         return release(draw, checkout.resolve())
-    return {"search": search, "frozen": frozen, "setfit": setfit, "pairs": pairs}[method](draw)
+    return {"search": search, "frozen": frozen, "setfit": setfit}[method](draw)
 
 
 @click.command(help=__doc__)
@@ -174,8 +181,8 @@ def measure(method, draw, checkout):
 @click.option("--draws", default=DRAWS, show_default=True)
 def main(folder, data, checkout, methods, draws):
     for method in methods.split(","):
-        numbers = range(1 if method in ("pairs", "setfit") else draws)
-        for number, target in product(numbers, PAIRS if method == "pairs" else ROWS):
+        numbers = range(1 if method in (*PAIR_SEARCHES, "setfit") else draws)
+        for number, target in product(numbers, PAIRS if method in PAIR_SEARCHES else ROWS):
             own = folder.resolve() / f"{target}-{number}-{method}"
             path = cells.RESULTS / f"singles/{own.name}.json"
             with suppress(Timeout), FileLock(f"{own}.lock", timeout=0):
