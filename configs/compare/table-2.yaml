@@ -17,7 +17,10 @@ compare:
     # The paper gives no count. 16 for each stage is 64 trials, where greedy makes 20.
     mcts: {as_published: true, mcts: {simulations: 16}}
     halving: {}
-    halving on all rows: {strategy: halving, tasks: [sst2, mrpc, mnli, qnli, qqp, rte]}
+    halving on all rows: {strategy: halving, tasks: &all [sst2, mrpc, mnli, qnli, qqp, rte]}
+    # To see what the further stages add.
+    one stage: {strategy: halving, depth: 1}
+    one stage on all rows: {strategy: halving, depth: 1, tasks: *all}
   published:
     direct: {sst2@128: 0.818, mrpc@128: 0.812, mnli@1024: 0.602, qnli@1024: 0.786, qqp@1024: 0.706, rte@2048: 0.686}
     random: {sst2@128: 0.740, mrpc@128: 0.801, mnli@1024: 0.621, qnli@1024: 0.778, qqp@1024: 0.717, rte@2048: 0.701}
