@@ -1,24 +1,26 @@
 """SetFit or logistic regression on one target. `rivals.py` runs this, outside our environment.
 
-python rival.py setfit|logistic MODEL SEED ROWS.json PREDICTIONS.json
+python rival.py setfit|setfit-balanced|logistic MODEL SEED ROWS.json PREDICTIONS.json
 """
 
 import json
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 PAIRS_FOR_A_TEXT = 20  # of each kind, as in SetFit's paper
 
 
-def tuned_head(encoder, seed, texts, labels):
+def tuned_head(encoder, seed, texts, labels, balanced=False):
     """Its one setting is chosen on the pool, as our learning rate is."""
     from sklearn.linear_model import LogisticRegression
     from sklearn.model_selection import GridSearchCV, StratifiedKFold
 
     search = GridSearchCV(
-        LogisticRegression(max_iter=2000),
+        LogisticRegression(max_iter=2000, class_weight="balanced" if balanced else None),
         {"C": [0.1, 1, 10, 100, 1000]},
+        scoring="f1_macro" if balanced else "accuracy",
         cv=StratifiedKFold(4, shuffle=True, random_state=seed),
     )
     return search.fit(encoder.encode(texts), labels).best_estimator_
@@ -49,7 +51,7 @@ def logistic(model, seed, texts, labels, test):
     return tuned_head(encoder, seed, texts, labels).predict(encoder.encode(test))
 
 
-def setfit(model, seed, texts, labels, test):
+def setfit(model, seed, texts, labels, test, balanced=False):
     from datasets import Dataset
     from setfit import SetFitModel, Trainer, TrainingArguments
 
@@ -61,7 +63,7 @@ def setfit(model, seed, texts, labels, test):
     if several:
         classifier.model_head, cut = tuned_heads(classifier.model_body, seed, texts, labels)
     else:
-        classifier.model_head = tuned_head(classifier.model_body, seed, texts, labels)
+        classifier.model_head = tuned_head(classifier.model_body, seed, texts, labels, balanced)
     with tempfile.TemporaryDirectory() as folder:
         arguments = TrainingArguments(
             folder, num_iterations=PAIRS_FOR_A_TEXT, seed=seed, save_strategy="no", report_to="none"
@@ -73,6 +75,7 @@ def setfit(model, seed, texts, labels, test):
 
 if __name__ == "__main__":
     name, model, seed, rows, output = sys.argv[1:]
-    method = {"logistic": logistic, "setfit": setfit}[name]
+    balanced = partial(setfit, balanced=True)
+    method = {"logistic": logistic, "setfit": setfit, "setfit-balanced": balanced}[name]
     predictions = method(model, int(seed), **json.loads(Path(rows).read_text()))
     Path(output).write_text(json.dumps(predictions.tolist()))

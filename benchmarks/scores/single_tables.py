@@ -22,7 +22,8 @@ FEW = {"names": "Names", "codes": "Codes", "shuffled": "Shuffled names"}
 GAINS = [
     ("search", "release", "The search, over the first release's direct fine-tuning on MiniLM"),
     ("search", "frozen", "The search, over the frozen base with names"),
-    ("search", "setfit", "The search, over SetFit on the same base"),
+    ("search", "setfit-balanced", "The search, over SetFit on the same base"),
+    ("search", "setfit", "The search, over SetFit with its plain head on every target"),
     ("search", "direct", "The search, over our own direct fine-tuning"),
     ("names", "codes", "At 3 rows a class: names, over codes"),
     ("shuffled", "codes", "At 3 rows a class: shuffled names, over codes"),
@@ -39,7 +40,10 @@ def _scores(method):
     """By target and draw. Direct fine-tuning is the other arm of the search's verdict."""
     if arm := {"search": "curriculum", "direct": "direct"}.get(method):
         return {key: cell["result"]["test"][arm] for key, cell in _cells("search").items()}
-    return {key: cell["score"] for key, cell in _cells(method).items()}
+    found = _cells(method)
+    if method == "setfit-balanced":  # where that has not been run, the plain head stands in
+        found = _cells("setfit") | found
+    return {key: cell["score"] for key, cell in found.items()}
 
 
 def _keys(targets, method):
@@ -64,7 +68,7 @@ def _counted(words):
 
 
 def singles():
-    columns = {"release": "First release", "frozen": "Frozen base", "setfit": "SetFit"}
+    columns = {"release": "First release", "frozen": "Frozen base", "setfit-balanced": "SetFit"}
     searches = _cells("search")
     rows = _means(columns | {"direct": "Direct", "search": "Search"})
     for row, target in zip(rows, [*ROWS, None], strict=True):

@@ -37,12 +37,13 @@ FEW_A_CLASS, FEW_AT_LEAST = 3, 32
 SPELLINGS = "names", "codes", "shuffled"
 NAME_WEIGHT, PENALTY = 4, 0.3  # of the frozen rival, which chose them on these very targets
 NO_TEMPERATURE = {"final.calibrate": False}  # it costs two finals, and changes no label
+SETFITS = "setfit", "setfit-balanced"
 PAIR_SEARCHES = {
     "pairs": {"model": "auto"},
     "pairs-longer": {"model": "auto", "halving.rows": [512, 16384]},
     "pairs-thorough": {"model": cells.MINILM, "effort": "thorough"},  # the first release's base
 }
-METHODS = "search", "release", "frozen", *SPELLINGS, *PAIR_SEARCHES, "setfit"
+METHODS = "search", "release", "frozen", *SPELLINGS, *PAIR_SEARCHES, *SETFITS
 
 
 @dataclass
@@ -148,10 +149,10 @@ def frozen(draw):
     return {"model": draw.base(), "score": task.score(test.labels, head(unseen).argmax(1).numpy())}
 
 
-def setfit(draw):
+def setfit(draw, method):
     python, versions = rivals.environment(draw.folder.parent / "setfit", rivals.PACKAGES["setfit"])
     task, pool, test = rivals.rows_of(**draw.files(draw.tables()))
-    said = rivals.predict(python, "setfit", 0, pool, test, draw.folder, draw.base())
+    said = rivals.predict(python, method, 0, pool, test, draw.folder, draw.base())
     score = task.score(test.labels, np.array(said))
     return {"model": draw.base(), "versions": versions, "score": score}
 
@@ -168,9 +169,11 @@ def measure(method, draw, checkout):
         return few(draw, method)
     if method in PAIR_SEARCHES:
         return pairs(draw, method)
+    if method in SETFITS:
+        return setfit(draw, method)
     if method == "release":
         return release(draw, checkout.resolve())
-    return {"search": search, "frozen": frozen, "setfit": setfit}[method](draw)
+    return {"search": search, "frozen": frozen}[method](draw)
 
 
 @click.command(help=__doc__)
@@ -179,10 +182,12 @@ def measure(method, draw, checkout):
 @click.option("--release", "checkout", type=Path, help="For the method release.")
 @click.option("--methods", default=",".join(METHODS), show_default=True)
 @click.option("--draws", default=DRAWS, show_default=True)
-def main(folder, data, checkout, methods, draws):
+@click.option("--targets", default=",".join(ROWS), show_default=True, help="Of single texts.")
+def main(folder, data, checkout, methods, draws, targets):
     for method in methods.split(","):
-        numbers = range(1 if method in (*PAIR_SEARCHES, "setfit") else draws)
-        for number, target in product(numbers, PAIRS if method in PAIR_SEARCHES else ROWS):
+        numbers = range(1 if method in (*PAIR_SEARCHES, *SETFITS) else draws)
+        names = PAIRS if method in PAIR_SEARCHES else targets.split(",")
+        for number, target in product(numbers, names):
             own = folder.resolve() / f"{target}-{number}-{method}"
             path = cells.RESULTS / f"singles/{own.name}.json"
             with suppress(Timeout), FileLock(f"{own}.lock", timeout=0):
