@@ -41,7 +41,6 @@ SETFITS = "setfit", "setfit-balanced"
 PAIR_SEARCHES = {
     "pairs": {"model": "auto"},
     "pairs-longer": {"model": "auto", "halving.rows": [512, 16384]},
-    "pairs-thorough": {"model": cells.MINILM, "effort": "thorough"},  # the first release's base
 }
 METHODS = "search", "release", "frozen", *SPELLINGS, *PAIR_SEARCHES, *SETFITS
 
