@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import tacl_peft
+from tacl_peft.engine import hardware
 from tacl_peft.views.terminal import summary
 from tests import tiny
 
@@ -55,7 +56,19 @@ def test_added_rows_are_held_out_from_the_new_model(run, tickets, tmp_path):
     added = pd.DataFrame({"text": texts, "label": random.choice(["billing", "bug"], 40)})
     grown = pd.concat([pd.read_csv(tickets), added])
     new = tacl_peft.train(from_=tmp_path / "run", target=grown, output=tmp_path / "new")
-    assert new.growth.new < 0.65 < 0.75 < tacl_peft.evaluate(tmp_path / "new", added).score
+    # Macro-F1 would lose a third for one stray answer of the class that the added rows lack.
+    seen = np.trace(tacl_peft.evaluate(tmp_path / "new", added).confusion) / len(added)
+    assert new.growth.new < 0.65 < 0.75 < seen
+
+
+@pytest.mark.parametrize(("began", "native"), [("fp32", "bf16"), ("bf16", "fp32")])
+def test_the_old_precision_is_kept_unless_it_would_be_emulated(
+    run, tmp_path, monkeypatch, began, native
+):
+    run(curriculum=[], settings={"precision": began})
+    monkeypatch.setattr(hardware, "native_precision", lambda device: native)
+    new = tacl_peft.train(from_=tmp_path / "run", output=tmp_path / "new")
+    assert new.cost.precision == "fp32"
 
 
 def test_few_added_rows_are_too_few_also_after_a_run_that_kept_no_hashes(run, tickets, tmp_path):

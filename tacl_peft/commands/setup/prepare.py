@@ -149,6 +149,10 @@ def _settle(request: Request, device: torch.device) -> str:
                 "times slower. Go on where it began, start anew with --force, or accept the wait "
                 f"with --set precision={wanted}."
             )
+    elif wanted == "auto" and request.older:
+        # The older run's stages are in the store under its precision, so another trains them anew.
+        inherited = request.older.config().precision
+        wanted = inherited if hardware.is_native(inherited, device) else "auto"
     precision = hardware.choose_precision(wanted, device)
     log.info(f"Device {hardware.describe(device)}, precision {precision}, store {store}")
     return precision
