@@ -16,6 +16,7 @@ from benchmarks.common.figures import (
     score_of,
     verdicts_gain,
 )
+from tacl_peft.settings import load_config
 
 
 def multitask(model):
@@ -62,6 +63,24 @@ def paper(config):
         }
 
 
+def grid(config):
+    """The paper's layout, with LoRA. A row has a mean once all of its cells are there."""
+    planned = load_config(cells.ROOT / f"configs/compare/{config}.yaml").compare
+    found = [cell for cell in cells.of_config(config) if cell["result"]["mode"] == "lora"]
+    for strategy, settings in planned.strategies.items():
+        if settings.get("as_published"):
+            theirs = planned.published[strategy]
+            row = {f"`{target}`": points(theirs[target]) for target in planned.targets}
+            mean = points(fmean(theirs.values()))
+            yield {"Strategy": f"{strategy}, in the paper", **row, "Mean": mean}
+        ours = {cell["target"]: score_of(cell) for cell in found if cell["strategy"] == strategy}
+        if ours:
+            row = {f"`{target}`": points(score.value) for target, score in ours.items()}
+            is_whole = len(ours) == len(planned.targets)
+            mean = f"{Figure.mean(ours.values())}" if is_whole else ""
+            yield {"Strategy": f"{strategy}, here", **row, "Mean": mean}
+
+
 def rankings(config):
     """Of the sources, by the probe after one stage."""
     for one, other in combinations(cells.of_config(config), 2):
@@ -90,4 +109,4 @@ def whole_search():
             }
 
 
-TABLES = multitask, paper, rankings, whole_search
+TABLES = multitask, paper, grid, rankings, whole_search
