@@ -1,0 +1,10 @@
+# tacl-peft compare configs/compare/second-stage.yaml -m sentence-transformers/all-MiniLM-L6-v2 -o runs/second-stage
+#
+# What a second stage adds to the best single one. The targets are pairs, where a first adds most.
+test_rows: 1000
+store: checkpoints
+compare:
+  targets: [snli@128, rte@128, qnli@128]
+  strategies:
+    two stages: {strategy: halving, depth: 2}
+    one stage: {strategy: halving, depth: 1}
