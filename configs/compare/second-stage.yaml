@@ -1,6 +1,9 @@
 # tacl-peft compare configs/compare/second-stage.yaml -m sentence-transformers/all-MiniLM-L6-v2 -o runs/second-stage
 #
 # What a second stage adds to the best single one. The targets are pairs, where a first adds most.
+# So are the sources, and there is one pooling, so that the targets can share their stages.
+tasks: [mnli, snli, qnli, sick, paws]
+pooling: mean
 test_rows: 1000
 store: checkpoints
 compare:
