@@ -93,7 +93,7 @@ def test_a_multitask_config_loads(path):
 @pytest.mark.parametrize(
     ("name", "cells"),
     [
-        ("compare/table-2", 96),
+        ("compare/table-2", 108),
         ("compare/figure-7", 3),
         ("compare/figure-8", 3),
         ("compare/lora-against-full", 2),

@@ -20,6 +20,7 @@ compare:
     halving on all rows: {strategy: halving, tasks: &all [sst2, mrpc, mnli, qnli, qqp, rte]}
     # To see what the further stages add.
     one stage: {strategy: halving, depth: 1}
+    two stages: {strategy: halving, depth: 2}
     one stage on all rows: {strategy: halving, depth: 1, tasks: *all}
   published:
     direct: {sst2@128: 0.818, mrpc@128: 0.812, mnli@1024: 0.602, qnli@1024: 0.786, qqp@1024: 0.706, rte@2048: 0.686}
