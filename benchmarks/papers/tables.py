@@ -42,6 +42,12 @@ def multitask(model):
         yield row
 
 
+def minutes(cell):
+    """What it would take on an empty store."""
+    cost = cell["result"]["cost"]
+    return round((cost["seconds"] + cost["reused_seconds"]) / 60)
+
+
 def paper(config):
     for cell in cells.of_config(config):
         result, score, published = cell["result"], score_of(cell), cell["published"]
@@ -57,7 +63,7 @@ def paper(config):
             "Paper": points(published),
             "Above it": f"{score - Figure.of(published, published):+}" if published else "",
             "Path": " > ".join(result["curriculum"]),
-            "Minutes": round((cost["seconds"] + cost["reused_seconds"]) / 60),
+            "Minutes": minutes(cell),
             "Peak MB": f"{cell['peak MB']:,}",
             "Store MB": f"{cost['store_bytes'] / 1e6:,.0f}",
         }
@@ -79,6 +85,25 @@ def grid(config):
             is_whole = len(ours) == len(planned.targets)
             mean = f"{Figure.mean(ours.values())}" if is_whole else ""
             yield {"Strategy": f"{strategy}, here", **row, "Mean": mean}
+
+
+def second_stages():
+    """The same search at depths 1 and 2, from any config that has both."""
+    searches = defaultdict(dict)
+    for cell in cells.load("paper"):
+        searches[cell["target"], Path(cell["model"]).name][cell["strategy"]] = cell
+    for (target, model), own in sorted(searches.items()):
+        if "one stage" in own and "two stages" in own:
+            one, two = own["one stage"], own["two stages"]
+            row = {"Target": f"`{target}`", "Model": model}
+            row["Direct"] = points(score_of(one, "direct").value)
+            for name, cell in ("Depth 1", one), ("Depth 2", two):
+                path = " > ".join(cell["result"]["curriculum"]) or "direct"
+                row[name] = f"{points(score_of(cell).value)}, {path}"
+            yield row | {
+                "Depth 2 less depth 1": f"{score_of(two) - score_of(one):+}",
+                "Minutes": f"{minutes(one)} and {minutes(two)}",
+            }
 
 
 def rankings(config):
@@ -109,4 +134,4 @@ def whole_search():
             }
 
 
-TABLES = multitask, paper, grid, rankings, whole_search
+TABLES = multitask, paper, grid, second_stages, rankings, whole_search
