@@ -100,10 +100,10 @@ def second_stages():
             for name, cell in ("Depth 1", one), ("Depth 2", two):
                 path = " > ".join(cell["result"]["curriculum"]) or "direct"
                 row[name] = f"{points(score_of(cell).value)}, {path}"
-            yield row | {
-                "Depth 2 less depth 1": f"{score_of(two) - score_of(one):+}",
-                "Minutes": f"{minutes(one)} and {minutes(two)}",
-            }
+            row["Less depth 1"] = f"{score_of(two) - score_of(one):+}"
+            swapped = own.get("reversed")
+            row["Less its reverse"] = f"{score_of(two) - score_of(swapped):+}" if swapped else ""
+            yield row | {"Minutes": f"{minutes(one)} and {minutes(two)}"}
 
 
 def rankings(config):

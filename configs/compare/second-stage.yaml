@@ -11,3 +11,5 @@ compare:
   strategies:
     two stages: {strategy: halving, depth: 2}
     one stage: {strategy: halving, depth: 1}
+    # The two stages that the search keeps for qnli, in the other order.
+    reversed: {curriculum: [mnli, sick]}
