@@ -529,7 +529,8 @@ def demo(
         target=f"{target}@64",
         tasks=[sources],
         folds=1,
-        effort="thorough",  # which takes seconds here, and shows a second stage
+        effort="thorough",  # which takes seconds here
+        depth=2,  # so that the report shows a tree
         model=model or _DEMO_MODEL,
         seed=seed,
         device=device,

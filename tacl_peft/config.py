@@ -22,6 +22,7 @@ from tacl_peft.curriculum import DEFAULT_SOURCES, NAMES
 ROOT = "root"  # in `edges`, the base model
 CUSTOM = "custom:"  # before the name of a strategy or a probe that was given in Python
 FULL_MODE = {"rate": 3e-5, "final": {"passes": 4}}  # the defaults there, from BERT's authors
+HALVING = {"depth": 1}  # a second stage has shown no clear gain; see docs/evidence.md
 # The defaults that `effort: quick` changes. See also `Config.probe_name` and `Config.final_rates`.
 QUICK = {
     "auto": {"english": ["intfloat/e5-small-v2", "sentence-transformers/all-MiniLM-L6-v2"]},

@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from tacl_peft.config import (
     FULL_MODE,
+    HALVING,
     QUICK,
     QUICK_HALVING,
     CompareConfig,
@@ -53,8 +54,8 @@ def defaults_for(config: Config, kept: Mapping[str, Any] | None) -> dict[str, An
                 old["full mode"],
                 old["full mode, as published"] if config.as_published else {},
             ]
-    elif is_full:
-        layers.append(FULL_MODE)
+    else:
+        layers += [FULL_MODE if is_full else {}, HALVING if config.strategy == "halving" else {}]
     if config.effort == "quick":
         layers += [
             {"effort": "quick"},

@@ -141,7 +141,8 @@ def passes_of_a_search(large):
             patches.enter_context(patch.object(owner, name, stand_in))
         places = {"output": Path(folder, "run"), "store": Path(folder, "store")}
         inputs = generated.write_search(Path(folder), **TINY)
-        result = tacl_peft.search(device="cpu", effort="thorough", quiet=True, **inputs, **places)
+        search = {"device": "cpu", "effort": "thorough", "depth": 2, "quiet": True}
+        result = tacl_peft.search(**search, **inputs, **places)
     return passes, fitting.count, result
 
 

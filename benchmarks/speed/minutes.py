@@ -31,7 +31,7 @@ SEARCHES = {
     "auto": ["-m", "auto"],
     "minilm": ["-m", cells.MINILM],
     "limit": ["-m", "auto", "--time-limit", "5m"],
-    "thorough": ["-m", cells.MINILM, "--effort", "thorough"],
+    "thorough": ["-m", cells.MINILM, "--effort", "thorough", "--depth", "2"],
 }
 ESTIMATED = "auto", "minilm"
 

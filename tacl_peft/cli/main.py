@@ -73,7 +73,7 @@ main.add_command(store)
     "--strategy", metavar="NAME", help="halving, greedy, mcts or random.  [default: halving]"
 )
 @click.option("--probe", metavar="NAME", help="score, loss, calibrated, ridge, fisher or distance.")
-@click.option("--depth", type=int, help="The longest curriculum.  [default: 2; quick, 1]")
+@click.option("--depth", type=int, help="The longest curriculum.  [default: 1 for halving, else 2]")
 @click.option("--budget", type=int, metavar="TRIALS", help="Stop after this many trials.")
 @click.option("--time-limit", metavar="TIME", help="Such as 30m, with the finals.")
 @click.option("--dry-run", is_flag=True, help="Print the plan and its time, and fetch the data.")

@@ -12,6 +12,7 @@ from tacl_peft.commands.setup import wiring
 from tacl_peft.commands.setup.request import make_request
 from tacl_peft.engine import hardware
 from tacl_peft.engine.loop import Engine
+from tacl_peft.settings import load_config
 from tests import tiny
 from tests.journals import read_lines
 
@@ -36,9 +37,24 @@ def first_stages(path):
 def test_the_effort_follows_the_device_unless_it_is_given(monkeypatch, has_gpu, flags, effort):
     monkeypatch.setattr(hardware, "auto_takes_a_gpu", lambda: has_gpu)
     config = make_request("search", None, {"target": "rte"} | flags, {}, Path("x"), True).config
-    expected = {"quick": (1, "ridge", 1), "thorough": (2, "calibrated", 3)}[effort]
+    expected = {"quick": ("ridge", 1), "thorough": ("calibrated", 3)}[effort]
     assert config.effort == effort
-    assert (config.depth, config.probe_name(), len(config.final_rates())) == expected
+    assert (config.probe_name(), len(config.final_rates())) == expected
+
+
+@pytest.mark.parametrize(
+    ("given", "kept", "depth"),
+    [
+        ({"effort": "quick"}, None, 1),
+        ({"effort": "thorough"}, None, 1),
+        ({"effort": "thorough", "depth": 3}, None, 3),
+        ({"effort": "thorough", "strategy": "mcts"}, None, 2),
+        ({"effort": "thorough", "format": 1}, None, 2),
+        ({"effort": "thorough"}, {"depth": 2}, 2),
+    ],
+)
+def test_halving_takes_one_stage_unless_its_config_or_its_run_has_more(given, kept, depth):
+    assert load_config(None, given, kept=kept).depth == depth
 
 
 def test_a_run_keeps_its_effort_on_another_machine(run, monkeypatch):

@@ -35,7 +35,7 @@ def test_format_1_has_a_value_for_every_setting():
 )
 def test_only_a_config_with_no_format_gets_later_defaults(later_defaults, given, depth):
     later_defaults(depth=5)
-    assert load_config(None, given).depth == depth
+    assert load_config(None, given, {"strategy": "greedy"}).depth == depth
 
 
 def test_our_configs_have_no_format():

@@ -53,7 +53,7 @@ def test_a_dry_run_writes_nothing_and_foresees_the_run(run, tmp_path, folds):
 
 @pytest.mark.parametrize("folds", [1, 3])
 def test_the_time_limit_holds_with_the_finals_and_can_be_raised(run, tmp_path, folds):
-    options = {"strategy": "halving", "probe": ever_deeper, "folds": folds}
+    options = {"strategy": "halving", "probe": ever_deeper, "depth": 2, "folds": folds}
     whole = run("whole", store=tmp_path / "other", **options)
     limit = 0.7 * whole.cost.seconds
     cut = run(time_limit=limit, **options)

@@ -39,7 +39,7 @@ def test_ridge_is_what_leaving_each_row_out_gives(classes):
 @pytest.mark.parametrize("probe", builtin.PROBES)
 @pytest.mark.slow
 def test_any_strategy_takes_any_probe(run, tmp_path, strategy, probe):
-    result = run(strategy=strategy, probe=probe, budget=9, settings={"final.seeds": 1})
+    result = run(strategy=strategy, probe=probe, depth=2, budget=9, settings={"final.seeds": 1})
     found = {path: reward for path, reward in rewards(tmp_path / "run").items() if path}
     assert result.trials > 4 and None not in found.values() and len(set(found.values())) > 1
 
