@@ -78,6 +78,10 @@ def verdicts_gain(cell):
     return with_interval(verdict["delta"], verdict["low"], verdict["high"], "+")
 
 
+def path_of(cell):
+    return " > ".join(cell["result"]["curriculum"]) or "direct"
+
+
 def label(cell):
     return ", ".join(map(str, [cell["strategy"], *cell["settings"].values()]))
 

@@ -12,6 +12,7 @@ from benchmarks.common import cells
 from benchmarks.common.figures import (
     Figure,
     label,
+    path_of,
     points,
     score_of,
     verdicts_gain,
@@ -98,8 +99,7 @@ def second_stages():
             row = {"Target": f"`{target}`", "Model": model}
             row["Direct"] = points(score_of(one, "direct").value)
             for name, cell in ("Depth 1", one), ("Depth 2", two):
-                path = " > ".join(cell["result"]["curriculum"]) or "direct"
-                row[name] = f"{points(score_of(cell).value)}, {path}"
+                row[name] = f"{points(score_of(cell).value)}, {path_of(cell)}"
             row["Less depth 1"] = f"{score_of(two) - score_of(one):+}"
             swapped = own.get("reversed")
             row["Less its reverse"] = f"{score_of(two) - score_of(swapped):+}" if swapped else ""

@@ -10,6 +10,7 @@ from benchmarks.common.figures import (
     Figure,
     how_often_higher,
     mean_with_error,
+    path_of,
     points,
     score_of,
     verdicts_gain,
@@ -105,7 +106,7 @@ def pairs(method):
         yield {
             "Target": f"`{target}`",
             "Base": Path(cell["result"]["model"]).name,
-            "Path": " > ".join(cell["result"]["curriculum"]) or "direct",
+            "Path": path_of(cell),
         } | _pair_scores(*rows[-1], verdicts_gain(cell))
     if len(rows) == len(PAIRS):
         direct, search, old = map(Figure.mean, zip(*rows, strict=True))
