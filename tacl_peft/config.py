@@ -29,7 +29,7 @@ QUICK = {
     "longest": 256,
 }
 QUICK_HALVING = {
-    "depth": 1,
+    "depth": 1,  # here too, since a config with a format does not get HALVING
     "halving": {"rows": [512, 4096], "keep": 0.2, "finalists": 2, "likeliest": 2},
 }
 

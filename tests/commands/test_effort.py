@@ -50,6 +50,8 @@ def test_the_effort_follows_the_device_unless_it_is_given(monkeypatch, has_gpu, 
         ({"effort": "thorough", "depth": 3}, None, 3),
         ({"effort": "thorough", "strategy": "mcts"}, None, 2),
         ({"effort": "thorough", "format": 1}, None, 2),
+        ({"effort": "quick", "format": 1}, None, 1),
+        ({"effort": "thorough", "as_published": True}, None, 2),
         ({"effort": "thorough"}, {"depth": 2}, 2),
     ],
 )
