@@ -1,8 +1,9 @@
 """Have a release write what `test_release.py` holds every later version to.
 
-    PYTHONPATH=CHECKOUT_OF_THE_RELEASE python tests/release/write.py tests/release/3df1a96.zip
+    PYTHONPATH=CHECKOUT_OF_THE_RELEASE python tests/release/write.py tests/release/31173fc.zip
 
-An archive is written once, and never again. Its model and rows are random.
+An archive is written once, and never again. Its model and rows are random. This script is that of
+the latest release; git has those of the earlier ones.
 """
 
 import csv
@@ -21,30 +22,25 @@ import transformers
 from surface import surface
 
 import tacl_peft
-from tacl_peft.settings import load_config
 
 # A run names its base by an absolute path, so the tests have to replace this one.
 FOLDER = Path("/tmp/release")
 WORDS = [first + second for first in "bdfgklmn" for second in "aeiou"]
-PLACES = "-m base --store store --device cpu --set precision=fp32"
+CLASSES = "billing", "bug", "question"
+PLACES = "-m base --store store --device cpu --set precision=fp32 --set pooling=first"
 SOURCES = "data/a.csv,data/b.csv,data/c.csv"
-SEVERAL = "multitask --tasks data/tickets.csv,data/b.csv --set multitask.epochs=3"
 # They give few settings, so that a change to a default shows. With each stands the write to the
-# journal after which a second run of it is killed.
+# journal after which a second run of it is killed, or None.
 RUNS = {
-    "folds": (f"search --target data/tickets.csv --tasks {SOURCES} --set rate=1e-2", 40),
-    "default-group": ("search --target data/tickets.csv --folds 1 --set local=copies", 4),
-    "as-published": (
-        f"search --target data/tickets.csv --tasks {SOURCES} --folds 1 --strategy mcts "
-        "--set as_published=true --set mcts.simulations=3 --set rate=1e-2",
-        5,
+    "folds": (
+        f"search --target data/tickets.csv --tasks {SOURCES} --describe data/labels.csv "
+        "--set rate=1e-2",
+        24,
     ),
-    "full-scores": (
-        "train --target data/b.csv --curriculum mlm,data/a.csv+target --mode full --folds 1",
-        3,
-    ),
-    "heads": (SEVERAL, 3),
-    "ensemble": (f"{SEVERAL} --variant ensemble --curriculum data/a.csv", 3),
+    "quarter": ("train --target data/tickets.csv --curriculum data/a.csv --folds 1", 6),
+    "several-labels": ("train --target data/tagged.jsonl --folds 1 --set prompt=ba", 3),
+    "grown": ("train --from finished/folds --target data/grown.csv", None),
+    "heads": ("multitask --tasks data/tickets.csv,data/b.csv --set multitask.epochs=3", 3),
 }
 GRID = f"""\
 tasks: [{SOURCES}]
@@ -53,21 +49,21 @@ depth: 1
 compare: {{targets: [data/tickets.csv], strategies: [direct, greedy]}}
 """
 EXPORTS = {
-    "merged": ("folds", {"pick": "curriculum"}),
-    "adapter": ("as-published", {"format": "adapter"}),
-    "encoder": ("folds", {"format": "encoder"}),
-    "scores": ("full-scores", {}),
-    "levels": ("ensemble", {"task": "b"}),
+    "merged": ("folds", {"min_accuracy": 0.5}),
+    "adapter": ("quarter", {"format": "adapter", "pick": "curriculum"}),
+    "encoder": ("quarter", {"format": "encoder"}),
+    "onnx": ("several-labels", {"format": "onnx"}),
+    "onnx-int8": ("folds", {"format": "onnx-int8"}),
+    "draft": ("../killed/folds", {}),
 }
-# The model, its task if it has several, and the rows to predict.
+# The model, its task if it has several, and the rows to predict, which no model has trained on.
 PREDICTIONS = [
-    *((f"finished/{name}", None, "tickets") for name in list(RUNS)[:3]),
-    ("finished/full-scores", None, "b"),
-    *((f"finished/{run}", task, task) for run in list(RUNS)[4:] for task in ("tickets", "b")),
-    *((f"exports/{name}", None, "tickets") for name in ("merged", "adapter")),
-    *((f"exports/{name}", None, "b") for name in ("scores", "levels")),
+    *((f"finished/{name}", None, "new.csv") for name in ("folds", "quarter", "grown")),
+    *((f"exports/{name}", None, "new.csv") for name in ("merged", "adapter", "onnx-int8", "draft")),
+    *((model, None, "new.jsonl") for model in ("finished/several-labels", "exports/onnx")),
+    ("finished/heads", "tickets", "new.csv"),
+    ("killed/folds", None, "new.csv"),
 ]
-MODES = [{"mode": mode, "as_published": own} for mode in ("lora", "full") for own in (False, True)]
 KILLED = """
 import itertools, os, signal, sys
 from tacl_peft.cli.main import main
@@ -110,15 +106,33 @@ def write_task(path, rows, labels, texts=1):
         csv.writer(file).writerows(table)
 
 
+def write_tagged(path, rows):
+    random, lines = Random(path), []
+    for _ in range(rows):
+        tags = [number for number in range(3) if random.random() < 0.4]
+        words = [WORDS[number] for number in tags * 2] + random.choices(WORDS[3:], k=4)
+        lines.append({"text": " ".join(words), "labels": [CLASSES[number] for number in tags]})
+    Path(path).write_text("\n".join(map(json.dumps, lines)))
+
+
 def write_inputs():
     write_base()
-    write_task("data/tickets.csv", 60, ("billing", "bug", "question"))
+    write_task("data/tickets.csv", 60, CLASSES)
+    # Near-copies and emoji, whose rules a later version may change.
+    header, *rows = Path("data/tickets.csv").read_text().splitlines(keepends=True)
+    rows += [f"#{number} {row}" for number, row in enumerate(rows[:6])]
+    rows += [f"\N{GRINNING FACE} {row}" for row in rows[6:9]]
+    Path("data/tickets.csv").write_text("".join([header, *rows]), "utf-8")
+    write_task("data/added.csv", 48, CLASSES)
+    added = Path("data/added.csv").read_text().splitlines(keepends=True)[1:]
+    Path("data/grown.csv").write_text("".join([header, *rows, *added]), "utf-8")
+    write_task("data/new.csv", 18, CLASSES)
     write_task("data/a.csv", 240, ("x", "y", "z"))
     write_task("data/b.csv", 60, (), texts=2)
     write_task("data/c.csv", 40, ("no", "yes"))
-    # The rest of the group `default` cannot load, and `sst5` is not in it.
-    for name in "sst2", "cr", "sst5":
-        write_task(f"copies/{name}/train.csv", 40, ("negative", "positive"))
+    write_tagged("data/tagged.jsonl", 60)
+    write_tagged("data/new.jsonl", 12)
+    Path("data/labels.csv").write_text("label,description\nbilling,ba be\nbug,da de\n")
     Path("grid.yaml").write_text(GRID)
 
 
@@ -136,13 +150,16 @@ def write_all():
     commands["comparison"] = f"compare grid.yaml {PLACES}".split()
     printed = {name: run(command, f"finished/{name}") for name, command in commands.items()}
     for name, (_, killed_at) in RUNS.items():
-        run(commands[name], f"killed/{name}", killed_at)
+        if killed_at:
+            run(commands[name], f"killed/{name}", killed_at)
+    assert Path("killed/folds/draft.safetensors").exists()
     for name, (made_by, options) in EXPORTS.items():
         tacl_peft.export(f"finished/{made_by}", f"exports/{name}", **options)
     predictions = []
     for model, task, data in PREDICTIONS:
-        asked = {"model": model, "task": task, "data": f"data/{data}.csv"}
-        answers = [[own.label, own.score] for own in tacl_peft.predict(**asked)]
+        asked = {"model": model, "task": task, "data": f"data/{data}"}
+        rows = tacl_peft.predict(**asked)
+        answers = [[row.labels or row.label, row.scores or row.score] for row in rows]
         predictions.append([asked, answers, asdict(tacl_peft.evaluate(**asked))])
     expected = {
         "folder": FOLDER.as_posix(),
@@ -151,8 +168,6 @@ def write_all():
         "exports": EXPORTS,
         "predictions": predictions,
         "nodes": {node.node: node.curriculum for node in tacl_peft.store_list(store="store")},
-        "defaults": [[mode, load_config(None, mode).model_dump(mode="json")] for mode in MODES],
-        "default group": [task.name for task in tacl_peft.tasks() if "default" in task.groups],
         "surface": surface(),
     }
     Path("expected.json").write_text(json.dumps(expected, indent=1))
