@@ -24,9 +24,10 @@ quick: .venv/installed
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal -m "not slow"
 
 # The CUDA tests, a benchmark and whole searches, on random weights and with no network.
+# It writes machine.json even if a test fails, and then fails itself.
 gpu: .venv/installed
-	$(BIN)/pytest tests/engine/test_cuda.py
-	$(BIN)/python -m benchmarks.speed.machine machine.json --device cuda
+	$(BIN)/pytest tests/engine/test_cuda.py; tests=$$?; \
+	$(BIN)/python -m benchmarks.speed.machine machine.json --device cuda && exit $$tests
 
 clean:
 	rm -rf .venv

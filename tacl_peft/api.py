@@ -158,7 +158,7 @@ def train(
     """Train a given `curriculum`, or none, and compare it with direct fine-tuning.
 
     `from_` is an older run, whose base, curriculum and settings this one takes for a grown target.
-    The result's `growth` then compares the two models on the added rows.
+    The result's `growth` then compares the two models, on the test rows or on the added rows.
     """
     return _run("train", **locals())
 
@@ -267,12 +267,13 @@ def show(run: PathName, *, quiet: bool = False) -> Result | MultitaskResult | No
     return result
 
 
-def report(run: PathName, *, output: PathName | None = None) -> Path:
-    """Write a finished run's `report.html` again, or write it to `output`."""
+def report(run: PathName, *, output: PathName | None = None, force: bool = False) -> Path:
+    """Write a finished run's `report.html` again, or write it to a new file `output`."""
     from tacl_peft.runs.folder import RunFolder
     from tacl_peft.views.report import write_report
 
-    return write_report(RunFolder(Path(run)), Path(output) if output else None)
+    with reporting(quiet=True, verbose=False, libraries=False):
+        return write_report(RunFolder(Path(run)), Path(output) if output else None, force)
 
 
 @overload
@@ -379,13 +380,15 @@ def predict(  # type: ignore[misc]
     lines: bool = False,
     device: str = "auto",
     base: PathName | None = None,
+    force: bool = False,
     quiet: bool = False,
     verbose: bool = False,
 ) -> list[Prediction] | Iterator[Prediction]:
     """Label each row of `data`, or of stdin if that is `-`, with a run or an export.
 
     A string is a path. Texts come as a list, an array, a Series, pairs or a DataFrame.
-    `output` is a .csv or .jsonl path, or an open file, which gets CSV unless `as_json`.
+    `output` is a new .csv, .jsonl, .xlsx or .parquet file, or an open one, which gets CSV unless
+    `as_json`. `force` moves a file of that name aside.
     With `stream`, the rows are read, labelled and written as the iterator is consumed.
     """
 
@@ -397,9 +400,8 @@ def predict(  # type: ignore[misc]
             place = Path(output) if isinstance(output, str | PathLike) else output
             hints = {"text": text, "sheet": sheet, "header": header}
             answers = Answers(top_k, min_score)
-            yield from predict_rows(
-                Path(model), task, data, place, as_json, hints, lines, answers, device, _named(base)
-            )
+            asked = place, as_json, hints, lines, answers
+            yield from predict_rows(Path(model), task, data, *asked, device, _named(base), force)
 
     return predictions() if stream else list(predictions())
 
@@ -421,7 +423,10 @@ def evaluate(
     quiet: bool = False,
     verbose: bool = False,
 ) -> Evaluation:
-    """Score a run or an export on a task: on its validation split if it has one, else all rows."""
+    """Score a run or an export on a task: on its validation split if it has one, else all rows.
+
+    Rows that a run's model trained on are left out.
+    """
     with reporting(quiet, verbose):
         from tacl_peft.commands.evaluate import evaluate_rows
 
@@ -443,22 +448,22 @@ def review(
     lines: bool = False,
     device: str = "auto",
     base: PathName | None = None,
+    force: bool = False,
     quiet: bool = False,
     verbose: bool = False,
 ) -> list[Reviewed]:
     """List the run's `rows` whose labels are most likely wrong, or the `unlabelled` to label next.
 
     `target` and `test` are the run's own, where they have moved or were DataFrames. `text`,
-    `sheet`, `header` and `lines` settle `unlabelled`. `output` is a .csv or .jsonl path.
+    `sheet`, `header` and `lines` settle `unlabelled`. `output` and `force` are as for `predict`.
     """
     with reporting(quiet, verbose):
         from tacl_peft.commands.review import review_run
 
         hints = {"text": text, "sheet": sheet, "header": header}
         place = Path(output) if output else None
-        return review_run(
-            Path(run), rows, unlabelled, target, test, place, hints, lines, device, _named(base)
-        )
+        asked = rows, unlabelled, target, test, place, hints, lines
+        return review_run(Path(run), *asked, device, _named(base), force)
 
 
 def _named(base: PathName | None) -> str | None:
@@ -523,7 +528,9 @@ def demo(
     run = Path(output)
     with reporting(quiet, verbose):
         log.info("The demo's rows are synthetic: they show the workflow, not what to expect of it.")
-        target, sources, new = prepare(run, force)
+        target, sources, new = prepare(
+            run, [model] if isinstance(model, str | PathLike) else model or [], force
+        )
     result = search(
         output=run,
         target=f"{target}@64",

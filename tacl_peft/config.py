@@ -253,7 +253,6 @@ class Config(Section):
     class_weights: Literal["auto", "none", "balanced"] | dict[str, Positive] = "auto"
     name_weight: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 0.5
     folds: Count | None = None  # else 4 for a small target with no test rows
-    fold_likeness: Annotated[float, Field(gt=0, le=1)] = 0.85
     test_rows: Count | None = None
     half_pairs: bool = True
     half_leaks: bool = True

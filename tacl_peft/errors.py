@@ -16,8 +16,12 @@ class NeedsHintError(InputError):
     """A file can be read in several ways, and the message names the flag that settles it."""
 
 
-class LockedError(InputError):
-    """Another process is at work on a run."""
+class OccupiedError(InputError):
+    """An output holds other work, which the command would overwrite."""
+
+
+class LockedError(OccupiedError):
+    """Another process is writing an output."""
 
 
 def suggest(found: str, known: Iterable[str]) -> str:

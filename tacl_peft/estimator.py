@@ -3,12 +3,15 @@
 import shutil
 import tempfile
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import count
 from pathlib import Path
 from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import r2_score
 from sklearn.preprocessing import MultiLabelBinarizer
@@ -17,12 +20,15 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
 from tacl_peft import api
 from tacl_peft.api import PathName, TaskLike, TasksLike
+from tacl_peft.console import log
 from tacl_peft.data.kinds import KindName
 from tacl_peft.data.reading.in_memory import is_table, table_of, width_of
 from tacl_peft.data.reading.table import text_of
 from tacl_peft.data.spellings import class_key
-from tacl_peft.errors import InputError
+from tacl_peft.destination import reserved
+from tacl_peft.errors import InputError, LockedError, OccupiedError
 from tacl_peft.outputs import Export
+from tacl_peft.runs.folder import RunFolder
 from tacl_peft.searching.probes.protocol import Probe
 from tacl_peft.searching.strategies.graph import Graph, Strategy
 
@@ -32,7 +38,9 @@ _COLUMNS = {1: ["text"], 2: ["text_a", "text_b"]}
 class CurriculumClassifier(ClassifierMixin, BaseEstimator):
     """Fits by `search`, whose keywords it takes. With no `output`, the run is temporary.
 
-    After `fit` it has `result_`, `classes_`, the loaded `model_` and the run's folder `run_`.
+    A fit that finds another's run at `output`, as in cross-validation, takes a numbered folder
+    beside it. After `fit` it has `result_`, `classes_`, the loaded `model_` and the run's folder
+    `run_`.
     """
 
     def __init__(
@@ -70,16 +78,29 @@ class CurriculumClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Search on the texts `X`. `y` has classes, scores, lists of labels or 0 and 1 for each."""
-        options = self.get_params(deep=False)
+        options, X, y = self.get_params(deep=False), _listed(X), _listed(y)
         self._kind, labels = self._read_labels(y, options["kind"])
         frame = _frame_of(X)
         check_consistent_length(frame, labels)
         options["text"] = options["text"] or [n for n in frame.columns if n != options["label"]]
-        options["output"] = self.run_ = Path(options["output"] or self._temporary_run())
-        target = frame.assign(**{options["label"]: labels})
-        self.result_ = api.search(**options | {"target": target, "kind": self._kind})
-        self.model_ = api.load(self.run_, device=options["device"] or "auto")
+        options |= {"target": frame.assign(**{options["label"]: labels}), "kind": self._kind}
+        output = Path(options["output"] or self._temporary_run())
+        try:
+            with reserved(output):
+                self._search(options, output)
+        except OccupiedError as error:
+            if not (isinstance(error, LockedError) or RunFolder(output).exists()):
+                raise
+            self._search(options, _new_folder_beside(output))
+            log.warning(f"{output} holds another fit's run, so this one is in {self.run_}.")
         return self
+
+    def _search(self, options: dict[str, Any], output: Path) -> None:
+        options["output"] = self.run_ = output
+        self.result_ = api.search(**options)
+        self.model_ = api.load(output, device=options["device"] or "auto")
+        # A copy or a pickle may outlive the folder, and a later fit may move it aside.
+        self._run_files = RunFolder(output).without_rows()
 
     def predict(self, X: Any) -> np.ndarray:
         """Give labels of the type that `fit` was given. Several are 0 or 1 for each class."""
@@ -104,6 +125,7 @@ class CurriculumClassifier(ClassifierMixin, BaseEstimator):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Give the accuracy, or for a regression R², as scikit-learn's own estimators do."""
         check_is_fitted(self, "model_")
+        y = _listed(y)
         if self._kind == "regression":
             return float(r2_score(y, self.predict(X), sample_weight=sample_weight))
         if self._kind == "multilabel" and not _is_matrix(y):
@@ -113,7 +135,14 @@ class CurriculumClassifier(ClassifierMixin, BaseEstimator):
     def export(self, output: PathName, **options: Any) -> Export:
         """Export the fitted model, with the options of `tacl_peft.export`."""
         check_is_fitted(self, "model_")
-        return api.export(self.run_, output, **options)
+        run = RunFolder(self.run_)
+        if run.exists() and run.is_finished() and run.result() == self.result_:
+            return api.export(self.run_, output, **options)
+        with tempfile.TemporaryDirectory(prefix="tacl-peft-") as folder:
+            for name, contents in self._run_files.items():
+                Path(folder, name).parent.mkdir(exist_ok=True)
+                Path(folder, name).write_bytes(contents)
+            return api.export(folder, output, **options)
 
     def _read_labels(self, y: Any, kind: KindName | None) -> tuple[KindName, list[Any]]:
         """Set `classes_`. Give the kind of task, and the cells of its label column."""
@@ -143,6 +172,22 @@ class CurriculumClassifier(ClassifierMixin, BaseEstimator):
         if self.get_params()["kind"] == "regression":
             tags.estimator_type = "regressor"  # so that folds are not stratified
         return tags
+
+
+def _new_folder_beside(output: Path) -> Path:
+    """Make `NAME-2`, or the next that is free. Fits in other processes may be doing the same."""
+    for number in count(2):
+        with suppress(FileExistsError):
+            (folder := output.resolve().with_name(f"{output.resolve().name}-{number}")).mkdir()
+            break
+    return folder
+
+
+def _listed(values: Any) -> Any:
+    """Turn an iterator, which can be read only once, or a sparse matrix into plain rows."""
+    if issparse(values):
+        return values.toarray()
+    return list(values) if isinstance(values, Iterator) else values
 
 
 def _frame_of(texts: Any) -> pd.DataFrame:

@@ -1,14 +1,12 @@
-"""Writing that never leaves half a file, and never loses an old one."""
+"""Writing that never leaves half a file."""
 
 import os
 import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import count
 from pathlib import Path
 
-from tacl_peft.console import log
 from tacl_peft.errors import InputError
 
 FORMAT = 1  # of every file that we store
@@ -31,9 +29,13 @@ def written_whole(path: Path) -> Iterator[Path]:
         yield temporary
         temporary.replace(path)
     finally:
-        if temporary.is_dir():
-            shutil.rmtree(temporary)
-        temporary.unlink(missing_ok=True)
+        remove(temporary)
+
+
+def remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    path.unlink(missing_ok=True)
 
 
 def leftovers(folder: Path) -> list[Path]:
@@ -53,7 +55,10 @@ def follow_umask(folder: Path) -> None:
 
 
 def is_occupied(path: Path) -> bool:
-    return path.exists() and (not path.is_dir() or any(path.iterdir()))
+    """Say whether there is anything to lose. An empty file or folder holds nothing."""
+    if path.is_dir():
+        return any(path.iterdir())
+    return path.exists() and not (path.is_file() and path.stat().st_size == 0)
 
 
 def check_writable(folder: Path) -> None:
@@ -63,16 +68,8 @@ def check_writable(folder: Path) -> None:
         raise InputError(f"Cannot write to {folder}: {nearest} is not a writable folder.")
 
 
-def check_movable(path: Path) -> None:
-    if Path.cwd().is_relative_to(path.resolve()):
-        raise InputError(f"{path} holds the current folder and cannot be moved. Try another -o.")
-
-
-def move_aside(path: Path) -> None:
-    """Rename an old run or export to `NAME.old1`, as `--force` does."""
-    if not is_occupied(path):
-        return
-    check_movable(path)
-    names = (path.with_name(f"{path.name}.old{number}") for number in count(1))
-    aside = path.rename(next(name for name in names if not name.exists()))
-    log.warning(f"Moved the old {path} to {aside}.")
+def shareable(path: str | Path) -> str:
+    """Write a path for others to read: from the current folder, or else as its last name alone."""
+    if not (full := Path(path)).is_absolute():
+        return path if isinstance(path, str) else full.as_posix()
+    return full.relative_to(Path.cwd()).as_posix() if Path.cwd() in full.parents[:-2] else full.name

@@ -55,7 +55,6 @@ any mode:
   class_weights: none
   name_weight: 0
   folds: null
-  fold_likeness: 1
   test_rows: null
   half_pairs: false
   half_leaks: false

@@ -97,6 +97,7 @@ class Export:
     difference: float  # the largest, between the reloaded model's logits and the run's
     threshold: Threshold | None = None  # chosen for `min_accuracy`
     quantised: Quantised | None = None
+    usage: str = ""  # the card's code, which answers as `predict` does
 
 
 @dataclass(frozen=True)
@@ -142,6 +143,7 @@ class Evaluation:
     confusion: list[list[int]]  # [true class][predicted class], in the order of `classes`
     threshold: Threshold | None = None  # with a `min_score`, or a label for rows out of scope
     auroc: float | None = None  # of the score, in telling those rows from the others
+    left_out: int = 0  # rows that the model trained on, which `rows` does not count
 
 
 @dataclass(frozen=True)

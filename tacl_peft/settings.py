@@ -25,6 +25,8 @@ from tacl_peft.files import FORMAT, check_format
 S = TypeVar("S", bound=Section)
 
 FORMAT_1 = Path(__file__).with_name("format_1.yaml")
+# How rows are read, split and kept from leaking, which is the same for every strategy.
+DATA_RULES = {"half_pairs": True, "half_leaks": True, "multitask": {"one_split": True}}
 _MOST_LEVELS, _MOST_VALUES = 20, 1_000_000
 
 
@@ -32,7 +34,7 @@ def load_config(
     path: Path | None, *layers: Mapping[str, object], kept: Mapping[str, Any] | None = None
 ) -> Config:
     """Read the file, under layers of dotted keys. A later layer wins."""
-    values = read_yaml(path) if path else {}
+    values = upgraded(read_yaml(path)) if path else {}
     for layer in layers:
         for key, value in layer.items():
             _assign(values, key.split(".", _MOST_LEVELS), value)
@@ -48,7 +50,7 @@ def defaults_for(config: Config, kept: Mapping[str, Any] | None) -> dict[str, An
     if config.format or config.as_published or kept is not None:
         # For a run, this gives the settings that are newer than it their old behaviour.
         old = _format_1()
-        layers.append(old["any mode"])
+        layers += [old["any mode"], {} if config.format or kept is not None else DATA_RULES]
         if is_full:
             layers += [
                 old["full mode"],
@@ -64,7 +66,12 @@ def defaults_for(config: Config, kept: Mapping[str, Any] | None) -> dict[str, An
         ]
     elif config.effort == "thorough":
         layers.append({"effort": "thorough"})
-    return reduce(_merged, [*layers, kept or {}], {})
+    return reduce(_merged, [*layers, upgraded(kept or {})], {})
+
+
+def upgraded(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Drop from stored settings those that no longer exist."""
+    return {key: value for key, value in stored.items() if key != "fold_likeness"}
 
 
 @cache

@@ -1,6 +1,7 @@
 """Running the code on a model card, as its reader would."""
 
 import re
+from contextlib import chdir
 
 
 def card_code(folder, **texts):
@@ -14,6 +15,7 @@ def card_code(folder, **texts):
 
 
 def run_card(folder, **texts):
-    """What the snippet defines."""
-    exec(card_code(folder, **texts), names := {})
+    """What the snippet defines, when it runs beside the folder."""
+    with chdir(folder.parent):
+        exec(card_code(folder, **texts), names := {})
     return names

@@ -39,13 +39,16 @@ def _own_caches(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def inputs(tmp_path_factory):
-    """A tiny BERT, a target, and sources with 3 classes, scores of pairs, and 2 classes."""
+    """A tiny BERT, a target, fresh rows of it, and sources: 3 classes, scored pairs, 2 classes."""
     from tests import tiny
 
     folder = tmp_path_factory.mktemp("inputs")
     return SimpleNamespace(
         model=tiny.save(folder / "bert"),
         target=tiny.write_task(folder / "tickets.csv", 96, ("billing", "bug", "question")),
+        fresh=tiny.write_task(
+            folder / "later/fresh.csv", 96, ("billing", "bug", "question"), seed=4
+        ),
         sources=[
             tiny.write_task(folder / "a.csv", labels=("x", "y", "z"), seed=1),
             tiny.write_task(folder / "b.csv", labels=(), seed=2, pair=True),

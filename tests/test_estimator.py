@@ -1,15 +1,18 @@
 """`CurriculumClassifier`, as scikit-learn uses it."""
 
+import copy
 import gc
 import inspect
+import pickle
 
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.sparse import csr_array
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import r2_score
-from sklearn.model_selection import cross_val_score
+from sklearn.model_selection import cross_val_score, cross_validate
 
 import tacl_peft
 from tests import tiny
@@ -67,3 +70,35 @@ def test_scores_of_pairs_and_several_labels(estimator, inputs, tmp_path):
     )
     assert np.mean(said == marks.to_numpy()) > 0.7
     assert (estimator.fit(rows.text, marks).predict(rows.text) == said).all()
+
+
+@pytest.mark.parametrize("force", [False, True])
+def test_each_fit_to_one_output_keeps_its_own_run(estimator, inputs, tmp_path, force):
+    rows = pd.read_csv(inputs.target)
+    estimator.set_params(output=tmp_path / "run", force=force)
+    found = cross_validate(estimator, rows.text, rows.label, cv=2, return_estimator=True)
+    assert np.isfinite(found["test_score"]).all() and len(list(tmp_path.glob("*/result.json"))) == 2
+    first = found["estimator"][0]
+    exported = tacl_peft.load(first.export(tmp_path / "model").path)
+    assert exported.predict_proba("ba da") == pytest.approx(first.predict_proba("ba da"), abs=1e-4)
+
+
+def test_a_copy_exports_once_the_original_has_gone_and_holds_no_row(estimator, inputs, tmp_path):
+    rows = pd.read_csv(inputs.target)
+    fitted = clone(estimator).fit((text for text in rows.text), iter(rows.label))
+    assert fitted.result_.test.rows == 24
+    pickled, copied, run = pickle.dumps(fitted), copy.deepcopy(fitted), fitted.run_
+    expected = fitted.predict_proba("ba da")
+    del fitted
+    gc.collect()
+    assert not run.exists() and not any(text.encode() in pickled for text in rows.text)
+    for name, again in ("pickled", pickle.loads(pickled)), ("copied", copied):
+        model = tacl_peft.load(again.export(tmp_path / name, min_accuracy=0.5).path)
+        assert model.predict_proba("ba da") == pytest.approx(expected, abs=1e-4)
+
+
+def test_a_sparse_matrix_is_several_labels(estimator, inputs):
+    rows = pd.read_csv(inputs.target)
+    marks = csr_array(pd.get_dummies(rows.label).to_numpy(int))
+    assert estimator.fit(rows.text, marks).predict(rows.text).shape == (96, 3)
+    assert estimator.score(rows.text, marks) == estimator.score(rows.text, marks.toarray())

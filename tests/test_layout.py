@@ -28,7 +28,17 @@ LAYERS = [
         "store",
         "data",
     ],
-    *["settings", "config", "curriculum", "outputs", "files", "hub", "console", "errors"],
+    *[
+        "settings",
+        "config",
+        "curriculum",
+        "outputs",
+        "destination",
+        "files",
+        "hub",
+        "console",
+        "errors",
+    ],
 ]
 # These may import less than all that lies below them.
 ONLY = {

@@ -14,6 +14,7 @@ from safetensors.torch import load_file
 import tacl_peft
 from tacl_peft.cli.main import main
 from tests import tiny
+from tests.conftest import QUICK
 
 LABELS = ("<script>x</script>", "\x1b[2J[red]![a](http://example.org)", "=1+2", "-1")
 
@@ -43,7 +44,7 @@ def test_hostile_labels_and_names_stay_text(run, inputs, tmp_path):
     exported = b"".join(path.read_bytes() for path in (tmp_path / "model").iterdir())
     assert not any(text.encode() in exported for text in pd.read_csv(target).text)
 
-    for command in ["show", tmp_path / "run"], ["evaluate", tmp_path / "model", target]:
+    for command in ["show", tmp_path / "run"], ["evaluate", tmp_path / "run", target]:
         assert "\x1b" not in printed(*command) and r"\x1b[" in printed(*command)
     assert r"\x1b[2J[red]" in printed("inspect", target, "-m", inputs.model)
     assert r"\x1b[2J.csv" in printed("inspect", "\x1b[2J.csv")
@@ -91,3 +92,32 @@ def test_a_models_own_code_is_not_run(run, inputs, tmp_path):
     with pytest.raises(tacl_peft.InputError, match="custom code"):
         run(model=base, curriculum=[])
     assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.slow
+def test_no_export_or_report_holds_an_absolute_path(run, inputs, tmp_path):
+    base = shutil.copytree(inputs.model, tmp_path / "project/base")
+    run(model=base, tasks=inputs.sources[:1], depth=1, folds=2)
+    grid = {
+        "targets": [str(inputs.target)],
+        "strategies": "direct",
+        "settings": {"model": [str(base)]},
+    }
+    (tmp_path / "grid.yaml").write_text(json.dumps({"compare": grid}))
+    tacl_peft.compare(tmp_path / "grid.yaml", output=tmp_path / "grid", settings=QUICK)
+    shared = [*tmp_path.rglob("report.html"), tmp_path / "grid/table.md"]
+    for layout in "merged", "adapter", "encoder", "onnx":
+        folder = tacl_peft.export(tmp_path / "run", base.with_name(layout), format=layout).path
+        shared += folder.iterdir()
+    private = str(tmp_path.parent).encode()
+    assert [path for path in shared if private in path.read_bytes()] == []
+
+    expected = tacl_peft.load(tmp_path / "run").predict_proba("ba be")
+    moved = base.parent.rename(tmp_path / "moved")
+    assert tacl_peft.load(moved / "adapter").predict_proba("ba be") == pytest.approx(
+        expected, abs=1e-4
+    )
+    alone = (moved / "adapter").rename(tmp_path / "adapter")
+    with pytest.raises(tacl_peft.InputError, match="--base"):
+        tacl_peft.load(alone)
+    assert tacl_peft.load(alone, base=moved / "base").classes == ["billing", "bug", "question"]

@@ -160,6 +160,7 @@ def show(run: str, as_json: bool) -> None:
 @main.command()
 @click.argument("run")
 @click.option("-o", "--output", metavar="FILE", help="Else report.html, in the run.")
+@options.force
 def report(**arguments: Any) -> None:
     """Write a run's HTML report again.
 
@@ -239,7 +240,9 @@ def export(as_json: bool, **arguments: Any) -> None:
 @main.command()
 @click.argument("model", metavar="RUN_OR_EXPORT")
 @click.argument("data", metavar="[FILE]", default="-")
-@click.option("-o", "--output", metavar="FILE", help="A .csv or .jsonl file; else CSV on stdout.")
+@click.option(
+    "-o", "--output", metavar="FILE", help="A new .csv, .jsonl, .xlsx or .parquet; else stdout."
+)
 @options.task
 @click.option("--top-k", type=int, metavar="K", help="Also give the K likeliest labels.")
 @options.min_score
@@ -248,6 +251,7 @@ def export(as_json: bool, **arguments: Any) -> None:
 @options.lines
 @options.device("auto")
 @options.base
+@options.force
 @options.streams
 def predict(output: str | None, **arguments: Any) -> None:
     """Label each row of a file of any length, or of stdin.
@@ -286,7 +290,9 @@ def evaluate(as_json: bool, **arguments: Any) -> None:
 @click.argument("run")
 @click.option("-n", "--rows", type=int, default=50, show_default=True, help="The most to list.")
 @click.option("--unlabelled", metavar="FILE", help="List the texts in it to label next.")
-@click.option("-o", "--output", metavar="FILE", help="A .csv or .jsonl file; else a table.")
+@click.option(
+    "-o", "--output", metavar="FILE", help="A new .csv, .jsonl, .xlsx or .parquet; else a table."
+)
 @click.option("--target", metavar="FILE", help="The run's own, if it has moved.")
 @click.option("--test", metavar="FILE", help="The run's own, if it has moved.")
 @options.text
@@ -294,6 +300,7 @@ def evaluate(as_json: bool, **arguments: Any) -> None:
 @options.lines
 @options.device("auto")
 @options.base
+@options.force
 @options.streams
 def review(as_json: bool, **arguments: Any) -> None:
     """List the rows that are most likely mislabelled, or those to label next.

@@ -69,7 +69,7 @@ sheet_and_header = together(
         "--header/--no-header", default=None, help="Whether the first row names the columns."
     ),
 )
-base = click.option("--base", metavar="DIR", help="Where a run's base is now, if it has moved.")
+base = click.option("--base", metavar="DIR", help="Where a run's or an adapter's base is now.")
 lines = click.option("--lines", is_flag=True, help="Each line is one text.")
 store = click.option("--store", metavar="DIR", help="Else TACL_PEFT_STORE, else your cache folder.")
 settings = click.option(

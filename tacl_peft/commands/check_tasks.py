@@ -7,7 +7,7 @@ from tacl_peft.console import progress
 from tacl_peft.data.catalogue.public_tasks import Listing, listing
 from tacl_peft.data.loading import Origin
 from tacl_peft.data.reading.labelled import read_task, read_test
-from tacl_peft.data.spec import Parser
+from tacl_peft.data.spec import PUBLIC, Parser
 from tacl_peft.errors import InputError, first_line
 
 _ROWS = 200
@@ -20,7 +20,7 @@ def checked_listing() -> list[Listing]:
 def _checked(line: Listing) -> Listing:
     """Read some rows of each split, from where a run would take them."""
     try:
-        spec = Parser().parse_one(TaskConfig(task=line.name))
+        spec = Parser().parse_one(TaskConfig(task=PUBLIC + line.name))
         origin = Origin(spec, {})
         task, _ = read_task(spec.name, origin.train().sample(_ROWS), origin.hints)
         if validation := origin.validation():

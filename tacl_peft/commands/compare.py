@@ -13,9 +13,10 @@ from tacl_peft.commands.dry_run import plan_run
 from tacl_peft.commands.search import run_target
 from tacl_peft.config import Config
 from tacl_peft.console import log
+from tacl_peft.destination import check_output, move_aside
 from tacl_peft.errors import InputError, LockedError, TaclError
 from tacl_peft.evaluation.standings import ScoredRun, make_tables, score_run
-from tacl_peft.files import FORMAT, check_writable, move_aside
+from tacl_peft.files import FORMAT
 from tacl_peft.runs.comparison import Comparison
 from tacl_peft.runs.records import read_record
 from tacl_peft.training.ranks import Ranks
@@ -69,16 +70,13 @@ class ComparisonFolder:
         return comparison
 
     def _check(self, force: bool) -> None:
-        check_writable(self._path.parent if force else self._path)
-        if force or not self._path.exists():
-            return
-        if (self._path / RECORD).exists():
+        has_record = (self._path / RECORD).exists()
+        if has_record and not force:
             read_record(self._path / RECORD, Comparison)  # a later version's is refused
-        elif others := [p.name for p in self._path.glob("[!.]*") if p.name != CELLS]:
-            raise InputError(
-                f"{self._path} is not a comparison, and holds {others[0]}. "
-                "Choose another -o, or move it aside with --force."
-            )
+        names = {path.name for path in self._path.glob("[!.]*")}
+        is_own = has_record or (self._path.is_dir() and names <= {CELLS})
+        inputs = {path for _, request in self._places for path in request.input_paths()}
+        check_output(self._path, inputs, force, is_own)
 
     def _read(self) -> None:
         """Score the cells that have finished. One that an older config made has not."""

@@ -9,6 +9,7 @@ from tacl_peft.commands.setup.request import Request
 from tacl_peft.commands.setup.target_inputs import TargetInputs
 from tacl_peft.console import log, status
 from tacl_peft.curriculum import Curriculum
+from tacl_peft.data.leaks import row_hash
 from tacl_peft.engine.job import Trained
 from tacl_peft.errors import InputError
 from tacl_peft.files import FORMAT, is_occupied
@@ -74,10 +75,9 @@ class Drafts:
         config = self._request.config
         settings = config.model_dump(mode="json", exclude_none=True, exclude={"compare"})
         model = Unfinished(config.mode, start.pooling, stages, fine_tuned)
-        notes = {
-            "draft": record_text(Draft(tuner.task, start, settings | {"format": FORMAT}, model))
-        }
-        write_weights(self._run.draft, weights, notes)
+        pool = sorted(map(row_hash, tuner.pool.texts))
+        draft = Draft(tuner.task, start, settings | {"format": FORMAT}, model, pool)
+        write_weights(self._run.draft, weights, {"draft": record_text(draft)})
         if self.first_seconds is None:
             self.first_seconds = time.perf_counter() - self._started
             log.info(f"{self._run.path} has a model to export. Better ones will replace it.")

@@ -7,15 +7,22 @@ from typing import Any
 
 import numpy as np
 
+from tacl_peft.commands.predict import warn_of_cut_rows
+from tacl_peft.commands.trained_rows import trained_on
+from tacl_peft.console import log
 from tacl_peft.data.abstaining import Replies
+from tacl_peft.data.leaks import row_hash
 from tacl_peft.data.loading import Origin
 from tacl_peft.data.out_of_scope import check_occurs, with_other
 from tacl_peft.data.reading.labelled import choose_metric, read_test
 from tacl_peft.data.spec import spec_of
 from tacl_peft.data.splits import draw
 from tacl_peft.data.task import Rows, Task
+from tacl_peft.errors import InputError
+from tacl_peft.exporting.manifest import digest_of_rows
+from tacl_peft.exporting.run_model import RunModel
 from tacl_peft.inference.answers import Answers
-from tacl_peft.inference.model import open_classifier, own_min_score, task_of
+from tacl_peft.inference.model import is_run, manifest_of, open_classifier, own_min_score, task_of
 from tacl_peft.outputs import Evaluation
 from tacl_peft.views.breakdown import break_down
 
@@ -37,15 +44,45 @@ def evaluate_rows(
     task = replace(
         task, metric=choose_metric(task.name, spec.hints.metric or task.metric, task.kind)
     )
-    rows = draw(read_test(task, origin.to_score(), origin.hints), spec.limit, seed=0)
+    read = read_test(task, origin.to_score(), origin.hints)
+    unseen = _unseen_rows(model, task, read, spec.name)
+    rows = draw(unseen, spec.limit, seed=0)
     if other is not None:
         check_occurs(task, rows)
-    logits = open_classifier(model, task, device, base).logits(rows.texts)
+    classifier = open_classifier(model, task, device, base)
+    warn_of_cut_rows(classifier.count_cut(rows.texts))
+    found = _scored(spec.name, task, rows, classifier.logits(rows.texts), answers)
+    return replace(found, left_out=len(read) - len(unseen))
+
+
+def _unseen_rows(model: Path, task: Task, rows: Rows, name: str) -> Rows:
+    """Leave out the rows that the model trained on. An export knows only its run's whole file."""
+    if not is_run(model):
+        if digest_of_rows(map(row_hash, rows.texts)) in manifest_of(model).training_files:
+            raise InputError(
+                f"{model} was trained on {name}, so a score on it would be too high. Give it other "
+                "rows. Its card has its test score, and evaluate on its run leaves such rows out."
+            )
+        return rows
+    if (is_trained := trained_on(RunModel(model, None, task.name), rows)) is None:
+        log.warning(
+            f"{model} is too old to record its rows. Any that it trained on are scored too."
+        )
+        return rows
+    if is_trained.all():
+        raise InputError(
+            f"{model} trained on every row of {name}, so none can score it. Give it other rows. "
+            f"For its test score: tacl-peft show {model}"
+        )
+    return rows.take(np.flatnonzero(~is_trained))
+
+
+def _scored(name: str, task: Task, rows: Rows, logits: np.ndarray, answers: Answers) -> Evaluation:
     if task.kind.several:
-        return _evaluation(spec.name, task, rows, answers.labels_given(task, logits))
+        return _evaluation(name, task, rows, answers.labels_given(task, logits))
     if task.other is None and answers.min_score is None:
-        return _evaluation(spec.name, task, rows, task.kind.decide(logits))
-    return _with_abstentions(spec.name, task, rows, logits, answers.min_score or 0)
+        return _evaluation(name, task, rows, task.kind.decide(logits))
+    return _with_abstentions(name, task, rows, logits, answers.min_score or 0)
 
 
 def _with_abstentions(

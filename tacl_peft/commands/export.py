@@ -1,28 +1,27 @@
 """The command `export`. The folder appears only once it has passed its check."""
 
+import os
+from dataclasses import replace
 from pathlib import Path
 
 from safetensors import SafetensorError
 
 from tacl_peft.console import log, status
+from tacl_peft.data.leaks import row_hash
 from tacl_peft.data.out_of_scope import check_one_class
+from tacl_peft.destination import new_output
 from tacl_peft.engine.torch_state import fresh_torch
 from tacl_peft.errors import InputError, TaclError, check_known, first_line
 from tacl_peft.exporting.card import model_card
-from tacl_peft.exporting.classifiers import check_alike
+from tacl_peft.exporting.classifiers import Predictor, check_alike
 from tacl_peft.exporting.formats import FORMATS
-from tacl_peft.exporting.manifest import MANIFEST, Manifest
+from tacl_peft.exporting.formats.merged import CPU
+from tacl_peft.exporting.manifest import MANIFEST, Manifest, digest_of_rows
 from tacl_peft.exporting.run_model import RunModel
-from tacl_peft.files import (
-    check_movable,
-    check_writable,
-    follow_umask,
-    is_occupied,
-    move_aside,
-    write_text,
-    written_whole,
-)
+from tacl_peft.files import follow_umask, shareable, write_text
 from tacl_peft.outputs import Export, FormatName, Threshold
+from tacl_peft.runs.draft import Unfinished
+from tacl_peft.runs.multitask import MultitaskResult
 from tacl_peft.runs.records import write_record
 from tacl_peft.runs.result import Arm, Result
 from tacl_peft.views.wording import OPTIMISTIC
@@ -49,48 +48,101 @@ def write_export(
             "does. Use predict on the run itself, or train another variant."
         )
     form.check(model)
-    threshold = None if min_accuracy is None else _threshold(model, form.has_head, min_accuracy)
+    if min_accuracy is not None:
+        _check_threshold(model, name, min_accuracy)
     model.warn_if_a_draft()
-    _check_output(run, output, force)
     status().phase = "Exporting"
-    with written_whole(output.resolve()) as folder:
+    with new_output(output, model.input_paths(), force) as folder:
         try:
             base = form.write(model, folder)
         except SafetensorError as error:  # as it reports a full disk
             raise TaclError(f"Cannot write {output}: {first_line(error)}") from error
         form.write_tokenizer(base.tokenizer, folder)
         difference = check_alike(*form.to_compare(model, folder))
-        quantised = form.shrink(model, folder)
-        described = model.task, base.max_length, model.result, threshold, quantised
-        write_record(folder / MANIFEST, manifest := Manifest(name, model.pick, *described))
+        quantised, threshold = form.shrink(model, folder), None
+        if min_accuracy is not None:
+            written = form.load(folder, model.task, CPU, model.base_location)
+            threshold = _threshold(model, written, min_accuracy)
+        manifest = Manifest(
+            layout=name,
+            pick=model.pick,
+            task=model.task,
+            max_length=base.max_length,
+            result=_without_paths(model.result),
+            threshold=threshold,
+            quantised=quantised,
+            base_folder=_way_to(Path(base.name), output.resolve()) if form.needs_base else None,
+            training_files=_training_files(model),
+        )
+        write_record(folder / MANIFEST, manifest)
         write_text(folder / "README.md", model_card(manifest, base.name, base.prompt, output))
         follow_umask(folder)
-        move_aside(output)
-        if output.exists():
-            output.resolve().rmdir()  # an empty folder, which Windows would not replace
-    return Export(output, name, model.task.name, model.pick, difference, threshold, quantised)
+    usage = form.usage(output.as_posix(), manifest)
+    return Export(
+        output, name, model.task.name, model.pick, difference, threshold, quantised, usage
+    )
 
 
-def _threshold(model: RunModel, has_head: bool, accuracy: float) -> Threshold:
-    """Choose it on the run's test rows, which the model did not train on."""
+def _check_threshold(model: RunModel, name: FormatName, accuracy: float) -> None:
     if not 0 < accuracy < 1:
         raise InputError(f"--min-accuracy needs a number between 0 and 1, found {accuracy:g}.")
     check_one_class(model.task, "--min-accuracy")
-    if not (has_head and model.pick and isinstance(model.result, Result)):
+    if not (FORMATS[name].has_head and isinstance(model.result, Result)):
         raise InputError(
             "--min-accuracy needs the classifier of a finished search or train, with its test "
             "rows. Leave it out, and try thresholds with evaluate --min-score."
         )
-    threshold = model.run.tested_rows().replies(model.pick).reaching(accuracy)
+    if name == "onnx-int8" and not _can_retest(model):
+        raise InputError(
+            f"int8 changes the scores, and {model.run.path} keeps no rows that its model did not "
+            "train on, to measure them. Export with --format onnx, or train with --test or "
+            "--folds 1."
+        )
+
+
+def _can_retest(model: RunModel) -> bool:
+    """Say whether the run has test texts that its model never saw. Outer folds' are not such."""
+    return not model.run.search_result().folds and bool(model.run.tested_rows().texts)
+
+
+def _threshold(model: RunModel, written: Predictor, accuracy: float) -> Threshold:
+    """Choose it on the written model's answers to the test rows, or on those of the outer folds."""
+    tested = model.run.tested_rows()
+    replies = tested.replies(model.pick or "direct")
+    if _can_retest(model):
+        kind, logits = model.task.kind, written.logits(list(map(tuple, tested.texts))).astype(float)
+        scores, _ = kind.claims(logits, replies.labels)
+        replies = replace(replies, predictions=kind.decide(logits), scores=scores)
+    threshold = replies.reaching(accuracy)
     if not threshold.out_of_scope:
         log.warning(OPTIMISTIC)
     return threshold
 
 
-def _check_output(run: Path, output: Path, force: bool) -> None:
-    if run.resolve().is_relative_to(output.resolve()):
-        raise InputError(f"{output} holds the run itself. Choose another -o.")
-    if is_occupied(output) and not force:
-        raise InputError(f"{output} exists. Choose another -o, or move it aside with --force.")
-    check_movable(output)
-    check_writable(output.parent)
+def _without_paths(
+    result: Result | MultitaskResult | Unfinished,
+) -> Result | MultitaskResult | Unfinished:
+    if isinstance(result, Result):
+        folds = [replace(fold, model=shareable(fold.model)) for fold in result.folds]
+        return replace(result, model=shareable(result.model), folds=folds)
+    if isinstance(result, MultitaskResult):
+        return replace(result, model=shareable(result.model))
+    return result
+
+
+def _way_to(base: Path, output: Path) -> str | None:
+    """Give the relative path of a local base. One that would show a home folder is cut short."""
+    if not base.is_absolute():
+        return None
+    shared = next((folder for folder in output.parents if folder in base.parents), None)
+    if shared is None or shared in (Path(base.anchor), *Path.home().parents):
+        return f"../{base.name}"
+    return Path(os.path.relpath(base, output)).as_posix()
+
+
+def _training_files(model: RunModel) -> list[str]:
+    """Give the digests of the training rows, alone and with the test rows that lay beside them."""
+    trained = model.trained_hashes() or []
+    tested = model.run.tested_rows().texts if isinstance(model.result, Result) else []
+    both = trained, [*trained, *map(row_hash, tested)]
+    return sorted(set(map(digest_of_rows, both))) if trained else []

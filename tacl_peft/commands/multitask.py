@@ -13,6 +13,7 @@ from tacl_peft.commands.setup.request import Request
 from tacl_peft.commands.setup.wiring import epoch_settings
 from tacl_peft.console import log
 from tacl_peft.curriculum import spell
+from tacl_peft.data.leaks import row_hash
 from tacl_peft.data.metrics import METRICS
 from tacl_peft.engine.epoch import CONFLICTS
 from tacl_peft.errors import InputError, TaclError
@@ -79,7 +80,10 @@ class _MultitaskRun:
         write_weights(self._run.multitask_final, progress.best, {})
         tested, details = [], []
         for view, own in zip(self._views, inputs.splits, strict=True):
-            task, examples = view.task, view.tokenize(view.reading(engine.base), own.test.texts)
+            task, examples = (
+                view.task,
+                view.tokenize(view.reading(engine.base).uncut, own.test.texts),
+            )
             logits = view.logits(engine, view.own(progress.best), examples)
             tested.append((METRICS[task.metric], own.test.labels, task.kind.decide(logits)))
             majority = task.majority_score(own.train.labels, own.test.labels)
@@ -110,7 +114,9 @@ class _MultitaskRun:
         )
         labels = self._by_task([own.tolist() for _, own, _ in tested])
         predictions = self._by_task([own.tolist() for _, _, own in tested])
-        self._run.write_result(result, TestedTasks(labels, predictions), config)
+        seen = [split.train.texts + split.validation.texts for split in inputs.splits]
+        pools = self._by_task([sorted(map(row_hash, texts)) for texts in seen])
+        self._run.write_result(result, TestedTasks(labels, predictions, pools), config)
 
     def _by_task(self, values: Sequence[T]) -> dict[str, T]:
         return dict(zip((view.task.name for view in self._views), values, strict=True))

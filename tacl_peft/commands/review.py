@@ -1,24 +1,24 @@
 """The command `review`."""
 
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
-from tacl_peft.commands.predict import open_rows
-from tacl_peft.commands.setup.stored_target import read_again
+from tacl_peft.commands.predict import OpenRows, open_rows
+from tacl_peft.commands.setup.stored_target import StoredTarget, read_again
 from tacl_peft.commands.setup.wiring import tuner_settings
 from tacl_peft.console import log, status
-from tacl_peft.data.label_names import label_texts
-from tacl_peft.data.leaks import row_hash
+from tacl_peft.data.label_names import label_texts, read_descriptions
+from tacl_peft.data.leaks import has_hash, row_hash
 from tacl_peft.data.reading.labelled import texts_for
 from tacl_peft.data.reading.table import joined
-from tacl_peft.data.spec import split
 from tacl_peft.data.splits import draw
-from tacl_peft.data.target import Target
 from tacl_peft.data.task import Rows
 from tacl_peft.engine.hardware import choose_device
 from tacl_peft.engine.heads.forward import logits_of
@@ -28,13 +28,12 @@ from tacl_peft.errors import InputError
 from tacl_peft.evaluation.doubts import confidence, most_doubted, most_informative, unseen_logits
 from tacl_peft.exporting.classifiers import Unmerged
 from tacl_peft.exporting.run_model import RunModel
-from tacl_peft.files import write_text
-from tacl_peft.inference.writing import check_output
 from tacl_peft.outputs import Reviewed
 from tacl_peft.runs.folder import RunFolder
 from tacl_peft.runs.result import Result
 from tacl_peft.training.tuner import Tuner
-from tacl_peft.views.reviewing import as_csv, as_json_lines
+from tacl_peft.views.reviewing import write_reviewed
+from tacl_peft.views.table_files import new_table_file
 
 _MOST_UNLABELLED = 50_000
 
@@ -51,44 +50,56 @@ def review_run(
     lines: bool,
     device: str,
     base: str | None,
+    force: bool,
 ) -> list[Reviewed]:
     run = RunFolder(path)
-    result, own = run.target_result("review"), run.config().target
+    result = run.target_result("review")
     if count < 1:
         raise InputError(f"-n needs a number above 0, found {count}.")
-    if output:
-        for given in unlabelled, target, test, own and split(own.task)[1]:
-            check_output(output, given)
     # A curriculum that has seen the labels could not doubt them.
     has_seen = unlabelled is None and any(result.target in own.tasks for own in result.stages)
     model, place = RunModel(path, "direct" if has_seen else None, None, base), choose_device(device)
     if unlabelled is None:
-        found = _doubted(model, result, *read_again(run, target, test), count, place)
+        stored = read_again(run, target, test)
+        paths, choose = stored.paths, partial(_doubted, model, result, stored)
     else:
-        found = _to_label(model, _new_rows(model, unlabelled, hints, lines), count, place)
-    if output:
-        write_text(output, (as_csv if output.suffix.lower() == ".csv" else as_json_lines)(found))
+        opened = open_rows(unlabelled, hints, lines, model.task)
+        paths, choose = list(opened.paths), partial(_to_label, model, _new_rows(model, opened))
+    with new_table_file(output, paths + run.files(), force) if output else nullcontext() as writer:
+        found = choose(count, place)
+        if writer:
+            write_reviewed(writer, found, model.task)
     return found
 
 
 def _doubted(
-    model: RunModel, result: Result, found: Target, rows: Rows, count: int, device: torch.device
+    model: RunModel, result: Result, stored: StoredTarget, count: int, device: torch.device
 ) -> list[Reviewed]:
     """List the rows that are most likely mislabelled, by models that trained without them."""
     config = model.run.config()
-    tuning = tuner_settings(config, False, label_texts(found.task, config.describe))
-    engine = Engine(model.load_base(), replace(model.recipe, head="fitted"), device)
-    rows = draw(rows, None, config.seed)  # a head is fitted to the first rows
-    tuner = Tuner(tuning, engine, found.task, rows)
+    tuning = tuner_settings(config, False, label_texts(stored.task, _descriptions(model)))
+    engine = Engine(model.load_training_base(), replace(model.recipe, head="fitted"), device)
+    rows = draw(stored.rows, None, config.seed)  # a head is fitted to the first rows
+    tuner = Tuner(tuning, engine, stored.task, rows)
     if not tuner.halves:
         raise InputError(f"{result.target} has too few rows of each class to hold any out.")
     status().phase = "Training without each quarter of the rows"
     held, logits = unseen_logits(tuner, model.node(), result.rates[model.pick or "direct"])
     if len(held) < len(rows):
-        log.info(f"{len(rows) - len(held)} rows are not reviewed: their classes are too small.")
+        log.info(
+            f"{len(rows) - len(held)} rows are not reviewed: their classes are too small to split."
+        )
     doubted = most_doubted(rows.kind, logits, rows.labels[held])[:count]
     listed = rows.take(held[doubted])
     return _reviewed(model, listed, logits[doubted], list(rows.kind.decode(listed.labels)))
+
+
+def _descriptions(model: RunModel) -> dict[str, str] | None:
+    """Give the run's descriptions. An older one kept only their file's name."""
+    describe = model.run.config().describe
+    if isinstance(describe, Path) and not describe.expanduser().exists():
+        describe = None
+    return model.run.identity().descriptions or read_descriptions(model.task, describe)
 
 
 def _to_label(model: RunModel, rows: Rows, count: int, device: torch.device) -> list[Reviewed]:
@@ -101,22 +112,21 @@ def _to_label(model: RunModel, rows: Rows, count: int, device: torch.device) -> 
     return _reviewed(model, rows.take(chosen), logits[chosen], [None] * len(chosen))
 
 
-def _new_rows(model: RunModel, data: Any, hints: Mapping[str, Any], lines: bool) -> Rows:
+def _new_rows(model: RunModel, opened: OpenRows) -> Rows:
     """Read the texts, less those that are empty, repeated, or labelled in the run."""
     task, tested = model.task, model.run.tested_rows()
-    chunks, named = open_rows(data, hints, lines, task)
-    table = joined(chunks)
-    texts = list(map(task.texts_of, table.texts(texts_for(task, table, named, task.label_column))))
-    known = {*(tested.pool or ()), *(row_hash(tuple(own)) for own in tested.texts)}
-    firsts = {row_hash(own): row for row, own in reversed(list(enumerate(texts))) if any(own)}
-    if not (new := sorted(row for key, row in firsts.items() if key not in known)):
+    table = joined(opened.chunks)
+    columns = texts_for(task, table, opened.text_columns, task.label_column)
+    texts = list(map(task.texts_of, table.texts(columns)))
+    rows = replace(Rows.unlabelled(texts), lines=table.numbers())
+    is_known = has_hash(texts, {*(tested.pool or ()), *map(row_hash, tested.texts)})
+    if not (new := [n for n in np.unique(rows.duplicates) if any(texts[n]) and not is_known[n]]):
         raise InputError(
             f"{table.source} has no text that {model.run.path} has not had a label for."
         )
     if len(new) > _MOST_UNLABELLED:
         log.info(f"Choosing among a draw of {_MOST_UNLABELLED:,} of the {len(new):,} texts.")
-    rows = replace(Rows.unlabelled(texts), lines=table.numbers()).take(new)
-    return draw(rows, _MOST_UNLABELLED, seed=0)
+    return draw(rows.take(new), _MOST_UNLABELLED, seed=0)
 
 
 def _reviewed(model: RunModel, rows: Rows, logits: np.ndarray, labels: list[Any]) -> list[Reviewed]:

@@ -2,6 +2,8 @@
 
 from contextlib import suppress
 
+import numpy as np
+
 from tacl_peft.commands.drafts import Drafts
 from tacl_peft.commands.older_model import ask_older_model
 from tacl_peft.commands.parts import Outcome, Parts
@@ -14,13 +16,12 @@ from tacl_peft.curriculum import Curriculum, Stage
 from tacl_peft.errors import InputError
 from tacl_peft.evaluation.conclusion import conclude, gather
 from tacl_peft.evaluation.finals import Finals, train_finals
-from tacl_peft.evaluation.growth import Added, compare_with_old
+from tacl_peft.evaluation.growth import FEWEST_ROWS, OldAnswers, compare_with_old, held_out_answers
 from tacl_peft.evaluation.learning_curve import learning_curve
 from tacl_peft.evaluation.verdict import detectable_gain
 from tacl_peft.files import FORMAT
 from tacl_peft.runs.journal import Journal
 from tacl_peft.runs.result import Arm, Calibration, CurvePoint, Fold, Growth, Result
-from tacl_peft.store.tensors import is_intact
 from tacl_peft.training.ledger import Ledger
 from tacl_peft.views.report import write_report
 from tacl_peft.views.wording import sensitivity
@@ -30,13 +31,13 @@ def run_target(request: Request) -> Result:
     drafts = Drafts(request)
     with drafts.unless_refused(), prepared(request, read_target_inputs, drafts.first) as setup:
         routes = routes_of(setup)
-        added = ask_older_model(setup, request.older) if request.older else None
+        old = ask_older_model(setup, request.older) if request.older else None
         with setup.opened() as (journal, ledger):
             work = _SearchRun(setup, journal, ledger, drafts)
             if result := setup.ranks.from_first(work.standing_result):
                 work.mend_weights(result)
             else:
-                result = work.finish(routes, added)
+                result = work.finish(routes, old)
             setup.ranks.from_first(lambda: log.info(f"The report is {write_report(request.run)}"))
             return result
 
@@ -59,10 +60,7 @@ class _SearchRun:
 
     def mend_weights(self, result: Result) -> None:
         """Train again whichever of the result's weights are lost."""
-        node, run = result.stages[-1].node if result.stages else None, self._run
-        paths = [run.final(own, result.final_share) for own in {None, node}]
-        paths += [run.node(node)] if node else []
-        if self._ranks.from_first(lambda: all(map(is_intact, paths))):
+        if self._ranks.from_first(lambda: self._run.has_weights(result)):
             return
         winner = tuple(Stage(tuple(s.tasks), s.steps, s.rows, s.first_row) for s in result.stages)
         if not self._setup.request.searches:
@@ -77,12 +75,12 @@ class _SearchRun:
         finals.keep_node(winner)
         train_finals([finals])
 
-    def finish(self, routes: list[Route], added: Added | None) -> Result:
+    def finish(self, routes: list[Route], old: OldAnswers | None) -> Result:
         rows = len(self._target.task.in_scope(self._target.test))
         log.info(sensitivity(rows, detectable_gain(rows, len(self._target.folds))))
-        return self._conclude(self._parts.run(routes), added)
+        return self._conclude(self._parts.run(routes), old)
 
-    def _conclude(self, outcomes: list[Outcome], added: Added | None) -> Result:
+    def _conclude(self, outcomes: list[Outcome], old: OldAnswers | None) -> Result:
         config, target, sources = self._config, self._target, self._setup.inputs.sources
         (whole, *folds), (start, *fold_starts) = outcomes, self._setup.identity.starts
         winner, trials = whole.searched.winner, whole.searched.trials
@@ -126,7 +124,7 @@ class _SearchRun:
             cut=self._setup.cut,
             calibration=whole.calibrations,
             learning_curve=self._learning_curve(winner),
-            growth=self._growth(added, whole, verdict.ship) if added else None,
+            growth=self._growth(old, whole, verdict.ship) if old else None,
         )
         self._ranks.from_first(lambda: self._run.write_result(result, rows, config))
         return result
@@ -137,12 +135,20 @@ class _SearchRun:
         (start,) = tree.weights([() if tree.stages.holds_labels(winner) else winner])
         return learning_curve(workers.tuner, start or {})
 
-    def _growth(self, added: Added, whole: Outcome, arm: Arm) -> Growth:
+    def _growth(self, old: OldAnswers, whole: Outcome, arm: Arm) -> Growth:
+        if len(old.rows) < FEWEST_ROWS:
+            return old.too_few()
         status().phase = "Comparing with the older model"
-        tree, workers, _ = self._parts.equip(0, whole.shrunk)
-        shipped = whole.searched.winner if arm == "curriculum" else ()
-        final = shipped, whole.rates[arm], whole.calibrations[arm]
-        return compare_with_old(added, tree, workers.tuner, *final)
+        if old.on_test_rows:
+            rows = self._target.whole.test
+            predictions = np.array(whole.finals[arm][0].predictions)[old.rows]
+        else:
+            tree, workers, _ = self._parts.equip(0, whole.shrunk)
+            shipped = whole.searched.winner if arm == "curriculum" else ()
+            final = shipped, whole.rates[arm], whole.calibrations[arm]
+            rows = self._target.whole.pool
+            predictions = held_out_answers(old.rows, tree, workers.tuner, *final)
+        return compare_with_old(old, predictions, rows.take(old.rows), self._target.task.metric)
 
 
 def _names(curriculum: Curriculum) -> list[str]:

@@ -19,11 +19,18 @@ def in_words(name: str) -> str:
     return _SEPARATORS.sub(" ", name).strip().lower() or name
 
 
-def label_texts(task: Task, describe: Path | Mapping[str, str] | None) -> tuple[str, ...]:
+def label_texts(task: Task, descriptions: Mapping[str, str] | None) -> tuple[str, ...]:
     """Give a text for each class. One that has no description goes by its name."""
+    return tuple((descriptions or {}).get(name) or in_words(name) for name in task.kind.classes)
+
+
+def read_descriptions(
+    task: Task, describe: Path | Mapping[str, str] | None
+) -> dict[str, str] | None:
+    """Check what `--describe` gives, and key it by the task's own spelling of each class."""
     classes = task.kind.classes
     if describe is None:
-        return tuple(map(in_words, classes))
+        return None
     if not classes:
         raise InputError(f"{task.name} is a regression, so it has no labels to --describe.")
     source = str(describe) if isinstance(describe, Path) else "describe"
@@ -39,10 +46,14 @@ def label_texts(task: Task, describe: Path | Mapping[str, str] | None) -> tuple[
     for label, text in pairs:
         if text.strip() and described.setdefault(class_key(label), text) != text:
             raise InputError(f"{source} has two descriptions of {label!r}. Keep one.")
-    return tuple(described.get(class_key(name)) or in_words(name) for name in classes)
+    return {name: described[class_key(name)] for name in classes if class_key(name) in described}
 
 
 def _read(path: Path) -> list[tuple[str, str]]:
+    if not path.exists():
+        raise InputError(
+            f"The labels' descriptions, {path}, are not there. Give --describe a file."
+        )
     table = read_file(path)
     if not (names := columns.find(table, ["label", "description"])):
         raise InputError(

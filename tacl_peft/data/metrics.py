@@ -50,8 +50,9 @@ def f1(labels: np.ndarray, predictions: np.ndarray) -> float:
 
 
 def macro_f1(labels: np.ndarray, predictions: np.ndarray) -> float:
+    """Average F1 over the classes that `labels` have, so that two models share one divisor."""
     right, true, predicted = _counts(labels, predictions)
-    seen = true + predicted > 0
+    seen = true > 0
     return float(np.mean(2 * right[seen] / (true + predicted)[seen])) if seen.any() else 0.0
 
 

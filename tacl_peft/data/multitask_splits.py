@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from tacl_peft.console import log, progress
 from tacl_peft.data.leaks import keys_of, without
 from tacl_peft.data.loading import Objects
 from tacl_peft.data.metrics import is_constant
 from tacl_peft.data.spec import Spec
-from tacl_peft.data.splits import SharedSplit, hold_out
+from tacl_peft.data.splits import Grouping, SharedSplit, hold_out, split_groups
 from tacl_peft.data.target import Splitting, load_target
 from tacl_peft.data.task import Rows, Task
 from tacl_peft.errors import InputError
@@ -33,9 +34,13 @@ def load_split_tasks(
     validation_rows: int,
     seed: int,
     one_split: bool,
+    grouping: Grouping = split_groups,
 ) -> tuple[list[SplitTask], set[str]]:
     """Read and split each task. Also give the keys of all their rows, for the leak filter."""
-    for_test, for_validation = (SharedSplit(), SharedSplit()) if one_split else (hold_out, hold_out)
+    for_test, for_validation = (
+        SharedSplit(grouping) if one_split else partial(hold_out, grouping=grouping)
+        for _ in range(2)
+    )
     unfolded = Splitting(1, test_rows, seed, hold_out=for_test)
     loaded = [load_target(s, None, objects, unfolded) for s in progress(specs, "Reading", "task")]
     tested = set().union(*(keys_of(target.test) for target, _ in loaded))

@@ -2,7 +2,7 @@
 
 import json
 import tempfile
-from collections.abc import Set
+from collections.abc import Sequence, Set
 from dataclasses import dataclass
 from itertools import islice
 
@@ -11,10 +11,11 @@ import numpy as np
 from tacl_peft.console import log
 from tacl_peft.data.leaks import without
 from tacl_peft.data.loading import Objects, Origin
+from tacl_peft.data.near_copies import has_near_copy
 from tacl_peft.data.reading.labelled import read_task
 from tacl_peft.data.spec import Spec
 from tacl_peft.data.splits import draw
-from tacl_peft.data.task import Rows, Task
+from tacl_peft.data.task import Rows, Task, Texts
 
 
 @dataclass(frozen=True)
@@ -37,11 +38,22 @@ class Sources:
         self.skipped: list[str] = []
         self.leaks = 0
 
-    def add(self, spec: Spec, objects: Objects, target_keys: Set[str], seed: int) -> None:
+    def add(
+        self,
+        spec: Spec,
+        objects: Objects,
+        target_keys: Set[str],
+        tested: Sequence[Texts],
+        seed: int,
+    ) -> None:
+        """Read a source, less the target's rows. A user's own loses near-copies of `tested` too."""
         origin = Origin(spec, objects)
         task, rows = read_task(spec.name, origin.train(), origin.hints)
         drawn = draw(rows, spec.limit, seed)
         clean = without(drawn, target_keys, self._half_leaks)
+        digest = clean.digest()  # which, with the target's, decides what else is dropped
+        if tested and not spec.public:
+            clean = clean.take(np.flatnonzero(~has_near_copy(clean.texts, tested)))
         leaks = len(drawn) - len(clean)
         self.leaks += leaks
         if not clean:
@@ -54,9 +66,7 @@ class Sources:
         offset = self._spool.seek(0, 2)
         for row in zip(clean.texts, clean.labels.tolist(), strict=True):
             self._spool.write(json.dumps(row).encode() + b"\n")
-        self.by_name[spec.name] = Source(
-            task, len(clean), leaks, spec.licence, clean.digest(), offset
-        )
+        self.by_name[spec.name] = Source(task, len(clean), leaks, spec.licence, digest, offset)
 
     def read(self, name: str, first: int, count: int) -> Rows:
         self._spool.seek(self.by_name[name].offset)

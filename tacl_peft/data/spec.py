@@ -16,10 +16,12 @@ from tacl_peft.data.catalogue.local_copies import Copy, Local, find_copies, glue
 from tacl_peft.data.catalogue.public_tasks import CATALOGUE, DEFAULT_GROUP, groups
 from tacl_peft.data.reading.columns import Hints
 from tacl_peft.data.reading.files import SUFFIXES, is_data, stem_of
-from tacl_peft.errors import InputError, suggest
+from tacl_peft.errors import InputError, check_known, suggest
 from tacl_peft.settings import checked
 
 MEMORY = "memory:"  # stands in a config for a Dataset or DataFrame
+PUBLIC = "public:"  # before a name from the catalogue, which a local folder may have too
+_OUTPUT_RECORDS = "run.json", "tacl_peft.json", "comparison.json"
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,15 @@ class Spec:
     @property
     def licence(self) -> str:
         return self.public.licence if self.public else UNKNOWN
+
+    def paths(self) -> list[Path]:
+        """List the file or folder that the rows lie in, and the folder that was named for it."""
+        place = self.copy or self
+        if place.origin in ("catalogue", "memory"):
+            return []
+        name = split_repository(place.location)[0] if place.origin == "hf" else place.location
+        path = Path(name).expanduser()
+        return [path, path.parent] if self.in_group and self.origin == "file" else [path]
 
     def is_twin_of(self, other: "Spec") -> bool:
         """Say whether these are two tasks made from one corpus."""
@@ -87,6 +98,7 @@ class Parser:
             specs = [
                 replace(s, copy=copies.get(s.location) or glue_copy(s.location)) for s in specs
             ]
+            _refuse_namesake(rest, specs)
         if name and specs[0].in_group:
             raise InputError(
                 f"{given.task!r} gives one name to a group. Name its tasks one by one."
@@ -126,8 +138,23 @@ def _exists(text: str) -> bool:
     return bool(text) and Path(text).expanduser().exists()
 
 
+def _refuse_namesake(name: str, public: Sequence[Spec]) -> None:
+    """Refuse a public task's name if the user's own rows lie under it, and are not its copy."""
+    path = Path(name)
+    is_output = any((path / file).exists() for file in _OUTPUT_RECORDS)
+    has_rows = any(map(is_data, path.iterdir())) if path.is_dir() else path.exists()
+    is_copy = any(copy.resolve() == path.resolve() for spec in public for copy in spec.paths())
+    if has_rows and not (is_output or is_copy):
+        raise InputError(
+            f"{name!r} names both public data and your own {path.absolute()}. Write ./{name} for "
+            f"yours, or {PUBLIC}{name} for the public one."
+        )
+
+
 def _locate(text: str, known: Mapping[str, Sequence[str]]) -> list[Spec]:
     path = Path(text).expanduser()
+    if text.startswith(PUBLIC):
+        check_known("public task", text := text.removeprefix(PUBLIC), [*CATALOGUE, *known])
     if text in CATALOGUE:
         return [Spec(text, "catalogue", text)]
     if text in known:

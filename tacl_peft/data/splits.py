@@ -1,6 +1,5 @@
 """Drawing and splitting rows, stratified and by seed alone."""
 
-from collections import Counter
 from collections.abc import Callable
 
 import numpy as np
@@ -9,9 +8,8 @@ from tacl_peft.data.kinds import FEWEST_TO_SPLIT
 from tacl_peft.data.leaks import row_key
 from tacl_peft.data.task import Rows
 
+Grouping = Callable[[Rows], np.ndarray]  # gives each row's leader: the first row of its group
 HoldOut = Callable[[Rows, float, int], tuple[np.ndarray, np.ndarray]]
-
-_MOST_ROWS_COMPARED = 5000  # each with each
 
 
 def draw(rows: Rows, limit: int | None, seed: int) -> Rows:
@@ -26,77 +24,71 @@ def draw(rows: Rows, limit: int | None, seed: int) -> Rows:
     return rows.take(np.argsort(places, kind="stable")[:limit])
 
 
-def hold_out(rows: Rows, share: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
+def split_groups(rows: Rows) -> np.ndarray:
+    """Group the rows that every split keeps on one side, which are the near-copies.
+
+    A class whose rows all follow one template is then never tested. If that would leave no two
+    classes to test, such classes keep only their duplicates together.
+    """
+    testable = _testable_strata(rows, rows.near_copies)
+    if len(testable) >= min(2, len(_testable_strata(rows, rows.duplicates))):
+        return rows.near_copies
+    is_testable = np.isin(rows.kind.strata(rows.labels)[rows.duplicates], testable)
+    return np.where(is_testable, rows.near_copies, rows.duplicates)
+
+
+def hold_out(
+    rows: Rows, share: float, seed: int, grouping: Grouping = split_groups
+) -> tuple[np.ndarray, np.ndarray]:
     """Give the numbers of the rows to keep, and of those to hold out."""
-    groups, classes = _splittable(rows, seed)
+    groups = grouping(rows)
     held = [
         leader
-        for members in classes
-        for leader in members[: np.clip(round(share * len(members)), 1, len(members) - 1)]
+        for leaders in _shuffled_leaders(rows, groups, seed)
+        for leader in leaders[: np.clip(round(share * len(leaders)), 1, len(leaders) - 1)]
     ]
     is_held = np.isin(groups, held)
     return np.flatnonzero(~is_held), np.flatnonzero(is_held)
 
 
 class SharedSplit:
-    """Holds rows out of several tasks. A text stays on the side where an earlier task put it."""
+    """Holds rows out of several tasks. A text and its near-copies stay where it was first put."""
 
-    def __init__(self) -> None:
-        self._is_held: dict[str, bool] = {}
+    def __init__(self, grouping: Grouping = split_groups) -> None:
+        self._grouping, self._is_held = grouping, dict[str, bool]()
 
     def __call__(self, rows: Rows, share: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
-        keys = list(map(row_key, rows.texts))
-        if new := [number for number, key in enumerate(keys) if key not in self._is_held]:
-            kept, held = hold_out(rows.take(new), share, seed)
-            self._is_held |= {keys[new[n]]: False for n in kept}
-            self._is_held |= {keys[new[n]]: True for n in held}
-        is_held = np.array([self._is_held[key] for key in keys])
+        keys, groups, known = list(map(row_key, rows.texts)), self._grouping(rows), self._is_held
+        sides = {group: known[key] for group, key in zip(groups, keys, strict=True) if key in known}
+        if len(new := np.flatnonzero(~np.isin(groups, list(sides)))):
+            _, held = hold_out(rows.take(new), share, seed, self._grouping)
+            sides |= dict.fromkeys(groups[new[held]], True)
+        for key, group in zip(keys, groups, strict=True):
+            known.setdefault(key, sides.get(group, False))
+        is_held = np.array([known[key] for key in keys])
         return np.flatnonzero(~is_held), np.flatnonzero(is_held)
 
 
-def fold_numbers(rows: Rows, count: int, seed: int, likeness: float = 1) -> np.ndarray:
-    """Give the fold that holds each row out, or -1 for a row that always stays in training.
-
-    Rows of one class that are more alike than `likeness` share a fold, as duplicates do.
-    """
-    groups, classes = _splittable(rows, seed, likeness)
-    dealt = np.concatenate([np.zeros(0, int), *classes])
+def fold_numbers(rows: Rows, count: int, seed: int) -> np.ndarray:
+    """Give the fold that holds each row out, or -1 for a row that always stays in training."""
+    groups = split_groups(rows)
+    dealt = np.concatenate([np.zeros(0, int), *_shuffled_leaders(rows, groups, seed)])
     by_leader = np.full(len(rows), -1)
     by_leader[dealt] = np.arange(len(dealt)) % count
     return by_leader[groups]
 
 
-def _splittable(rows: Rows, seed: int, likeness: float = 1) -> tuple[np.ndarray, list[np.ndarray]]:
-    """Group the rows. Duplicates follow their first row, the leader; a tiny class is left out.
-
-    Returns each row's leader, and the shuffled leaders of each class that may be split.
-    """
-    first_of: dict[str, int] = {}
-    groups = np.array([first_of.setdefault(row_key(t), n) for n, t in enumerate(rows.texts)])
-    strata = rows.kind.strata(rows.labels)
-    if likeness < 1 and len(rows) <= _MOST_ROWS_COMPARED:
-        near = _near_leaders(rows, groups, likeness)
-        # A class whose rows all follow one pattern would else never be tested.
-        sizes = Counter(strata[np.unique(near)].tolist())
-        groups = np.where([sizes[own] >= FEWEST_TO_SPLIT for own in strata[groups]], near, groups)
+def _shuffled_leaders(rows: Rows, groups: np.ndarray, seed: int) -> list[np.ndarray]:
+    """List the groups' leaders, for each class that can be split."""
     leaders = np.random.default_rng([seed, 2]).permutation(np.unique(groups))
-    classes = [leaders[strata[leaders] == stratum] for stratum in np.unique(strata)]
-    return groups, [members for members in classes if len(members) >= FEWEST_TO_SPLIT]
+    strata = rows.kind.strata(rows.labels)[leaders]
+    return [leaders[strata == stratum] for stratum in _testable_strata(rows, groups)]
 
 
-def _near_leaders(rows: Rows, leaders: np.ndarray, likeness: float) -> np.ndarray:
-    """Have each leader follow the first that is like it. Likeness is not passed along a chain."""
-    from sklearn.feature_extraction.text import TfidfVectorizer
-
-    trigrams = TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 3), use_idf=False)
-    vectors, strata = (
-        trigrams.fit_transform(map(" ".join, rows.texts)),
-        rows.kind.strata(rows.labels),
-    )
-    follows = np.full(len(rows), -1)
-    for row in np.unique(leaders):
-        if follows[row] < 0:
-            is_alike = vectors @ vectors[row].toarray()[0] > likeness
-            follows[is_alike & (strata == strata[row]) & (follows < 0)] = row
-            follows[row] = row
-    return follows[leaders]
+def _testable_strata(rows: Rows, groups: np.ndarray) -> list[int]:
+    """List the classes that have enough different rows to be split, in two groups or more."""
+    strata = rows.kind.strata(rows.labels)
+    distinct = strata[np.unique(rows.duplicates)]
+    sizes = np.bincount(distinct, minlength=strata.max() + 1)
+    spread = np.bincount(np.unique([strata, groups], axis=1)[0])
+    return np.flatnonzero((sizes >= FEWEST_TO_SPLIT) & (spread > 1)).tolist()

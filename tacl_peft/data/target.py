@@ -1,6 +1,7 @@
 """The target: its pool and its test rows, or its outer folds."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from tacl_peft.data.kinds import FEWEST_TO_SPLIT
 from tacl_peft.data.leaks import keys_of, without
 from tacl_peft.data.loading import Objects, Origin
 from tacl_peft.data.metrics import is_constant
+from tacl_peft.data.near_copies import has_near_copy
 from tacl_peft.data.out_of_scope import check_occurs, with_other
 from tacl_peft.data.reading.labelled import read_task, read_test
 from tacl_peft.data.spec import Spec
@@ -27,7 +29,6 @@ class Splitting:
     folds: int | None  # else 4 for a small target
     test_rows: int | None  # the most
     seed: int
-    likeness: float = 1  # past which two rows stay in one outer fold
     hold_out: HoldOut = hold_out
 
 
@@ -46,6 +47,7 @@ class Target:
     rows: Rows  # of its training table; under outer folds, those of the pool
     whole: Part  # the one whose model ships
     folds: tuple[Part, ...] = ()
+    has_own_test: bool = False  # from --test or a validation split, and not from its training rows
 
     @property
     def parts(self) -> tuple[Part, ...]:
@@ -57,6 +59,18 @@ class Target:
         texts = [texts for rows in tests for texts in rows.texts]
         labels = np.concatenate([rows.labels for rows in tests])
         return replace(tests[0], texts=texts, labels=labels, lines=None)
+
+    @cached_property
+    def near_copies(self) -> int:
+        """The number of test rows that have a near-copy among the rows that train their model."""
+        if self.has_own_test:
+            return int(has_near_copy(self.whole.test.texts, self.whole.pool.texts).sum())
+        groups = dict(zip(self.rows.texts, self.rows.near_copies, strict=True))
+        count = 0
+        for part in self.parts:
+            trained = {groups[texts] for texts in part.pool.texts}
+            count += sum(groups[texts] in trained for texts in part.test.texts)
+        return count
 
 
 def load_target(
@@ -81,18 +95,26 @@ def load_target(
         keys |= keys_of(test)
         caps = how.test_rows, test_spec.limit if test_spec else None, len(test)
         cap = min(filter(None, caps))
-        target = Target(
-            task, rows, _part(_apart(task, rows, test), test, spec.limit, cap, how.seed)
-        )
+        whole = _part(_apart(task, rows, test), test, spec.limit, cap, how.seed)
+        target = Target(task, rows, whole, has_own_test=True)
     elif folds > 1:
         target = _folded(task, draw(rows, spec.limit, how.seed), folds, how)
     else:
-        pool, test = map(rows.take, how.hold_out(rows, _TEST_SHARE, how.seed))
-        target = Target(task, rows, _part(pool, test, spec.limit, how.test_rows, how.seed))
+        target = Target(task, rows, with_quarter_held(rows, spec.limit, how))
     _check(target, spec)
-    _check_tested(target, is_given=bool(validation or test_spec))
+    _check_tested(target)
     _warn_of_rare_classes(target)
+    if target.near_copies:
+        log.warning(
+            f"{target.near_copies:,} of the {len(target.test):,} test rows of {task.name} have a "
+            "near-copy in training, so rows that are new to the model may score lower."
+        )
     return target, keys
+
+
+def with_quarter_held(rows: Rows, limit: int | None, how: Splitting) -> Part:
+    pool, test = map(rows.take, how.hold_out(rows, _TEST_SHARE, how.seed))
+    return _part(pool, test, limit, how.test_rows, how.seed)
 
 
 def _apart(task: Task, rows: Rows, test: Rows) -> Rows:
@@ -110,7 +132,7 @@ def _part(pool: Rows, test: Rows, limit: int | None, cap: int | None, seed: int)
 
 
 def _folded(task: Task, rows: Rows, count: int, how: Splitting) -> Target:
-    numbers = fold_numbers(rows, count, how.seed, how.likeness)
+    numbers = fold_numbers(rows, count, how.seed)
     # The rows are in the order of a stratified draw, so the first ones are such a draw too.
     tested = np.flatnonzero(numbers >= 0)[: how.test_rows]
     folds = tuple(
@@ -132,12 +154,12 @@ def _check(target: Target, spec: Spec) -> None:
         log.warning(f"{spec.name}@{spec.limit}: its pool has only {len(pools[0])} rows.")
 
 
-def _check_tested(target: Target, is_given: bool) -> None:
+def _check_tested(target: Target) -> None:
     """Any score flatters a model that is tested on one class."""
     task, test = target.task, target.test
     if not (task.kind.classes and is_constant(test.labels)):
         return
-    if is_given:
+    if target.has_own_test:
         log.warning(f"Every test row of {task.name} has the same label, so its scores say little.")
         return
     raise InputError(
@@ -166,10 +188,17 @@ def _check_scale(task: Task, rows: Rows) -> None:
 def _warn_of_rare_classes(target: Target) -> None:
     kind = target.task.kind
     trained, tested = kind.counts(target.whole.pool.labels), kind.counts(target.test.labels)
-    untested = np.flatnonzero((trained > 0) & (trained < FEWEST_TO_SPLIT) & (tested == 0))
+    is_few = trained < FEWEST_TO_SPLIT
+    if not target.has_own_test:
+        is_few |= kind.counts(target.rows.labels[np.unique(target.rows.near_copies)]) < 2
+    untested = np.flatnonzero((trained > 0) & is_few & (tested == 0))
     untrained = np.flatnonzero((trained == 0) & (tested > 0))
     for numbers, fate in (
-        (untested, f"have under {FEWEST_TO_SPLIT} rows, so they are trained on and never tested"),
+        (
+            untested,
+            f"have under {FEWEST_TO_SPLIT} rows, or only near-copies of one, so they are trained "
+            "on and never tested",
+        ),
         (untrained, "are tested, but training never saw them"),
     ):
         if len(numbers):

@@ -4,12 +4,15 @@ import hashlib
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from tacl_peft.data.kinds import Kind, Regression
+from tacl_peft.data.leaks import row_key
 from tacl_peft.data.metrics import METRICS
+from tacl_peft.data.near_copies import first_equal, near_copy_groups
 from tacl_peft.data.spellings import class_key
 
 Texts = tuple[str, ...]  # one text, or a pair
@@ -74,6 +77,16 @@ class Rows:
     @property
     def classes(self) -> tuple[str, ...]:
         return (*self.kind.classes, *self.unseen)
+
+    @cached_property
+    def duplicates(self) -> np.ndarray:
+        """For each row, the number of the first row that has the same texts."""
+        return first_equal(list(map(row_key, self.texts)))
+
+    @cached_property
+    def near_copies(self) -> np.ndarray:
+        """For each row, the number of the first row in its group of near-copies."""
+        return near_copy_groups(self.texts)
 
     def __len__(self) -> int:
         return len(self.texts)

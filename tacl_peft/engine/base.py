@@ -1,9 +1,11 @@
 """The pretrained encoder and its tokenizer."""
 
+import copy
 import hashlib
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import chain
 from types import MappingProxyType
 from typing import Any
@@ -23,8 +25,9 @@ from tacl_peft.errors import InputError
 from tacl_peft.hub import cause_of
 from tacl_peft.store.tensors import checksum
 
-# A model folder must not be able to run code, from its own files or from a pickle.
-SAFELY = MappingProxyType({"trust_remote_code": False, "weights_only": True})
+# A model folder must not be able to run code, from its own files or from a pickle. Nor may
+# transformers fetch kernels from the Hub, as it would on CUDA.
+SAFELY = MappingProxyType({"trust_remote_code": False, "weights_only": True, "use_kernels": False})
 _TOKENIZE_AT_ONCE = 2048
 
 # Parts of a config that change the encoder's output and leave no trace in its weights.
@@ -58,6 +61,13 @@ class Base:
     def most_length(self) -> int:
         """The most tokens that the model can read, whatever `max_length` is."""
         return _positions(self.model, self.max_length)
+
+    @cached_property
+    def uncut(self) -> "Base":
+        """The same model, reading as many tokens as it can. `max_length` only speeds training."""
+        tokenizer = copy.copy(self.tokenizer)
+        tokenizer.model_max_length = self.most_length
+        return replace(self, tokenizer=tokenizer)
 
     def encoder_parameters(self) -> dict[str, nn.Parameter]:
         return _encoder_parameters(self.model, self.head)

@@ -86,6 +86,15 @@ def is_gpu(device: torch.device) -> bool:
     return device.type != "cpu"
 
 
+def has_float64(device: torch.device) -> bool:
+    """Say whether a device can hold such numbers. Apple's cannot."""
+    try:
+        torch.empty(1, dtype=torch.float64, device=device)
+    except (TypeError, RuntimeError):
+        return False
+    return True
+
+
 def describe(device: torch.device) -> str:
     if device.type == "cuda":
         return f"{device} ({torch.cuda.get_device_name(device)})"

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-_SHORTEST = 128  # that is chosen, since live texts may run longer than the training rows
+_SHORTEST = 128  # that is chosen, so that targets of short texts share their sources' nodes
 _STEP, _WHOLE_SHARE = 32, 0.95
 _MOST_SAMPLED = 20_000
 _AT_ONCE = 2048
@@ -36,3 +36,13 @@ def measure_lengths(tokenizer: Any, rows: Sequence[Sequence[str]]) -> Lengths:
     chunks = (sample[start : start + _AT_ONCE] for start in range(0, len(sample), _AT_ONCE))
     tokens = [len(ids) for own in chunks for ids in tokenizer(own, verbose=False)["input_ids"]]
     return Lengths(np.array(tokens), len(rows))
+
+
+def may_be_cut(row: Sequence[str], max_length: int) -> bool:
+    """Rule out short rows cheaply. A token takes a byte or more, and a prompt at most half."""
+    return 2 * (len("".join(row).encode()) + 4) > max_length
+
+
+def count_cut(rows: Sequence[Sequence[str]], tokenizer: Any) -> int:
+    long = [row for row in rows if may_be_cut(row, tokenizer.model_max_length)]
+    return measure_lengths(tokenizer, long).over(tokenizer.model_max_length) if long else 0

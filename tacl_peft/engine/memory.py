@@ -2,7 +2,7 @@
 
 import gc
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -60,7 +60,7 @@ class Memory:
         if cap is not None:
             room = min(room, cap - resident)
         self.room = int(_USABLE * room)
-        _cap(device, cap)
+        self._cap = cap
 
     def needed(self, loads: Sequence[Load], training: bool) -> int:
         """Estimate from above the bytes for one pass with all these members."""
@@ -109,7 +109,8 @@ class Memory:
     ) -> list[T]:
         """Call `work(members, rows in a pass)`. Out of memory, halve the cohort, then the rows."""
         try:
-            return work(members, rows)
+            with _capped(self._device, self._cap):
+                return work(members, rows)
         except (RuntimeError, MemoryError) as error:
             if not _is_out_of_memory(error):
                 raise
@@ -135,9 +136,9 @@ class Memory:
 @contextmanager
 def moving_to(device: torch.device) -> Iterator[None]:
     """Explain a base that does not fit on the device."""
-    _cap(device, None)
     try:
-        yield
+        with _capped(device, None):
+            yield
     except (RuntimeError, MemoryError) as error:
         if not _is_out_of_memory(error):
             raise
@@ -147,12 +148,18 @@ def moving_to(device: torch.device) -> Iterator[None]:
         ) from error
 
 
-def _cap(device: torch.device, cap: int | None) -> None:
+@contextmanager
+def _capped(device: torch.device, cap: int | None) -> Iterator[None]:
     """Have torch fail below what is free. Past that, Windows would spill into system memory."""
-    if device.type == "cuda":
-        free, total = torch.cuda.mem_get_info(device)
-        most = torch.cuda.memory_reserved(device) + _ALLOWED * free
-        torch.cuda.set_per_process_memory_fraction(min(most, cap or most) / total, device.index)
+    with ExitStack() as undo:
+        if device.type == "cuda":
+            before = torch.cuda.get_per_process_memory_fraction(device.index)
+            free, total = torch.cuda.mem_get_info(device)
+            most = torch.cuda.memory_reserved(device) + _ALLOWED * free
+            share = min(before, most / total, (cap or total) / total)
+            torch.cuda.set_per_process_memory_fraction(share, device.index)
+            undo.callback(torch.cuda.set_per_process_memory_fraction, before, device.index)
+        yield
 
 
 def _free_bytes(device: torch.device) -> int:

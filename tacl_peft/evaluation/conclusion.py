@@ -74,6 +74,7 @@ def conclude(
             arm: [own.error for own in both] for arm, both in rows.reliability.items()
         },
         out_of_scope=_out_of_scope(target.task, rows, verdict.ship),
+        near_copies=target.near_copies,
     )
     return scores, verdict
 

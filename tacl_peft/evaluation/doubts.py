@@ -8,6 +8,8 @@ from sklearn.preprocessing import normalize
 from sklearn.utils import gen_batches
 
 from tacl_peft.data.kinds import Kind
+from tacl_peft.data.splits import split_groups
+from tacl_peft.data.task import Rows
 from tacl_peft.engine.job import Weights
 from tacl_peft.errors import TaclError
 from tacl_peft.training.calibration import calibrated, fit_calibration, row_losses
@@ -27,21 +29,22 @@ def unseen_logits(tuner: Tuner, start: Weights, rate: float) -> tuple[np.ndarray
         raise TaclError("Training diverged without some of the rows, so there is no review.")
     labels, (vectors,) = tuner.pool.labels[rows], tuner.features([start])
     # Fine-tuning also learns the wrong labels of other rows, where a vote of many outweighs them.
-    voted = _neighbours_vote(task.kind, vectors, tuner.pool.labels)[rows]
+    voted = _neighbours_vote(tuner.pool, vectors)[rows]
     both = [own / fit_calibration(task, own, labels).temperature for own in (tuned, voted)]
     mean = np.mean(both, axis=0)
     return rows, calibrated(mean, fit_calibration(task, mean, labels))
 
 
-def _neighbours_vote(kind: Kind, vectors: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Give each row logits from the labels of all the others, of which the nearest count most."""
+def _neighbours_vote(pool: Rows, vectors: np.ndarray) -> np.ndarray:
+    """Give each row logits from the labels outside its group, of which the nearest count most."""
+    kind, labels, groups = pool.kind, pool.labels, split_groups(pool)
     vectors = normalize(vectors - vectors.mean(0))
     is_one_class = kind.classes and not kind.several
     columns = np.eye(kind.outputs)[labels] if is_one_class else kind.as_columns(labels)
     means = []
     for rows in gen_batches(len(vectors), _ROWS_AT_ONCE):
         cosines = vectors[rows] @ vectors.T
-        np.fill_diagonal(cosines[:, rows], -np.inf)
+        cosines[groups[rows, None] == groups] = -np.inf
         means.append(softmax(_SHARPNESS * cosines, axis=1) @ columns)
     mean = np.concatenate(means)
     if not kind.classes:

@@ -102,7 +102,7 @@ class _Untrained:
         part, engine = self.finals.part, self.finals.workers.tuner.engine
         weights, kind = _alive(trained, self.curriculum), part.test.kind
         # With no test rows, one of the pool's shows whether the logits are finite.
-        rows = engine.base.tokenize(part.test.texts or part.pool.texts[:1])
+        rows = engine.base.uncut.tokenize(part.test.texts or part.pool.texts[:1])
         (logits,) = engine.predict([weights], rows)
         _alive(weights if np.isfinite(logits).all() else None, self.curriculum)
         raw = logits[: len(part.test)].astype(float)

@@ -1,14 +1,13 @@
 """Whether a model that trained on added rows is better than the one before it."""
 
-from collections.abc import Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from tacl_peft.curriculum import Curriculum
-from tacl_peft.data.leaks import row_hash
 from tacl_peft.data.metrics import METRICS
 from tacl_peft.data.spellings import class_key
+from tacl_peft.data.splits import split_groups
 from tacl_peft.data.task import Rows, Task
 from tacl_peft.evaluation.resampling import Clusters
 from tacl_peft.evaluation.verdict import judge, resampled_scores
@@ -22,59 +21,74 @@ _FOLDS = 4
 
 
 @dataclass(frozen=True, eq=False)
-class Added:
-    """The rows of a pool that an older model never met, and what it says of them."""
+class OldAnswers:
+    """What an older model says of rows that it never trained on."""
 
-    rows: np.ndarray  # their numbers in the pool
-    said: np.ndarray  # numbered as the pool's labels are
+    added: int  # the pool's rows that its run never met
+    on_test_rows: bool  # else on added rows
+    rows: np.ndarray  # their numbers among the test rows, or in the pool
+    predictions: np.ndarray  # numbered as the new run's labels are
     is_new: np.ndarray  # for each: whether it has a class that the older model lacks
 
+    def too_few(self) -> Growth:
+        counts = self.added, int(self.is_new.sum())
+        return Growth(*counts, "too few", compared=len(self.rows), on_test_rows=self.on_test_rows)
 
-def added_to(pool: Rows, known: Set[str]) -> np.ndarray:
-    return np.flatnonzero([row_hash(texts) not in known for texts in pool.texts])
 
-
-def as_added(pool: Rows, rows: np.ndarray, old: Task, logits: np.ndarray) -> Added:
-    """Put an older model's answers into the pool's classes."""
-    said, labels = old.kind.decide(logits), pool.labels[rows]
+def in_new_classes(rows: Rows, old: Task, logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Put an older model's answers into the rows' classes. Also mark the rows of new classes."""
+    said = old.kind.decide(logits)
     if not old.kind.classes:
-        return Added(rows, said, np.zeros(len(rows), bool))
-    keys, old_keys = (list(map(class_key, own.classes)) for own in (pool.kind, old.kind))
+        return said, np.zeros(len(rows), bool)
+    keys, old_keys = (list(map(class_key, names)) for names in (rows.classes, old.kind.classes))
     is_same = np.equal.outer(np.array(old_keys, object), np.array(keys, object))  # [old, new]
     is_new = ~is_same.any(0)
-    if old.kind.several:
-        return Added(rows, (said @ is_same).astype(np.int8), labels[:, is_new].any(1))
+    if rows.kind.several:
+        marks = said @ is_same if old.kind.several else is_same[said]
+        return marks.astype(np.int8), rows.labels[:, is_new].sum(1) > 0
     places = np.where(is_same.any(1), is_same.argmax(1), len(keys))  # a lost class is never right
-    return Added(rows, places[said], is_new[labels])
+    return places[said], is_new[rows.labels]
 
 
-def compare_with_old(
-    added: Added, tree: Tree, tuner: Tuner, shipped: Curriculum, rate: float, folded: Calibration
-) -> Growth:
-    """Train the shipped final again without each quarter of the added rows, and test it there."""
-    count, new_classes, pool = len(added.rows), int(added.is_new.sum()), tuner.pool
-    if count < FEWEST_ROWS:
-        return Growth(count, new_classes, "too few")
-    parts, splits = _quarters(pool, added.rows), []
-    for held in (added.rows[part] for part in parts):
+def held_out_answers(
+    rows: np.ndarray,
+    tree: Tree,
+    tuner: Tuner,
+    shipped: Curriculum,
+    rate: float,
+    folded: Calibration,
+) -> np.ndarray:
+    """Train the shipped final again without each quarter of these rows, and have it answer them."""
+    parts, splits, pool = _quarters(tuner.pool, rows), [], tuner.pool
+    for held in (rows[part] for part in parts):
         train = np.setdiff1d(np.arange(len(pool)), held)
         splits.append((Split(train, held, train), tree.seeing(train).weights([shipped])))
     (logits,) = tuner.held_logits(splits, [tuner.final_tuning(rate)])
-    order = np.concatenate(parts)
-    tested, metric = pool.take(added.rows[order]), METRICS[tuner.task.metric]
-    answers = pool.kind.decide(calibrated(logits, folded)), added.said[order]
-    new, old = (metric(tested.labels, own) for own in answers)
-    clusters = Clusters.of(tested.texts, [])
-    resampled = [resampled_scores(metric, tested.labels, own[None], clusters) for own in answers]
-    found = judge([new, old], resampled)
+    return pool.kind.decide(calibrated(logits, folded))[np.argsort(np.concatenate(parts))]
+
+
+def compare_with_old(old: OldAnswers, predictions: np.ndarray, rows: Rows, metric: str) -> Growth:
+    """Score both models on the same `rows`, with a paired interval."""
+    answers, score = (predictions, old.predictions), METRICS[metric]
+    clusters = Clusters.of(rows.texts, [])
+    new_score, old_score = (score(rows.labels, said) for said in answers)
+    resampled = [resampled_scores(score, rows.labels, said[None], clusters) for said in answers]
+    found = judge([new_score, old_score], resampled)
     assert found.outcome != "direct"
-    return Growth(count, new_classes, found.outcome, old, new, found.low, found.high)
+    return replace(
+        old.too_few(),
+        outcome=found.outcome,
+        old=old_score,
+        new=new_score,
+        low=found.low,
+        high=found.high,
+    )
 
 
 def _quarters(pool: Rows, rows: np.ndarray) -> list[np.ndarray]:
-    """Deal the rows out class by class, with the repeats of a text together."""
-    hashes = [row_hash(pool.texts[row]) for row in rows]
+    """Deal the rows out class by class, with near-copies together."""
+    groups = split_groups(pool)[rows].tolist()
     by_class = np.argsort(pool.kind.strata(pool.labels)[rows], kind="stable")
-    turns = {own: turn for turn, own in enumerate(dict.fromkeys(hashes[n] for n in by_class))}
-    folds = np.array([turns[own] % _FOLDS for own in hashes])
+    turns = {group: turn for turn, group in enumerate(dict.fromkeys(groups[n] for n in by_class))}
+    folds = np.array([turns[group] % _FOLDS for group in groups])
     return [np.flatnonzero(folds == fold) for fold in np.unique(folds)]

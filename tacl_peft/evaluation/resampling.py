@@ -6,24 +6,23 @@ from typing import Self
 
 import numpy as np
 
-from tacl_peft.data.leaks import row_key
+from tacl_peft.data.splits import split_groups
+from tacl_peft.data.task import Rows
 
 
 @dataclass(frozen=True, eq=False)
 class Clusters:
-    """A fold's rows share the luck of its fit and its choices, and repeats of a text all of it."""
+    """A fold's rows share the luck of its fit and its choices, and near-copies all of it."""
 
     folds: list[np.ndarray]  # each one's rows
-    repeats: list[np.ndarray]  # for each row of each fold, the number of its text there
+    repeats: list[np.ndarray]  # for each row of each fold, the number of its group there
 
     @classmethod
     def of(cls, texts: Sequence[Sequence[str]], fold_sizes: Sequence[int]) -> Self:
         """Group rows that lie fold after fold. With no `fold_sizes` they are one fold."""
         folds = np.split(np.arange(len(texts)), np.cumsum(fold_sizes, dtype=int)[:-1])
-        keys = ([row_key(tuple(texts[row])) for row in rows] for rows in folds)
-        return cls(
-            folds, [np.unique(np.array(own, object), return_inverse=True)[1] for own in keys]
-        )
+        groups = (split_groups(Rows.unlabelled([tuple(texts[n]) for n in rows])) for rows in folds)
+        return cls(folds, [np.unique(leaders, return_inverse=True)[1] for leaders in groups])
 
     @property
     def are_single_rows(self) -> bool:

@@ -39,7 +39,7 @@ def _tfidf(part: Part) -> tuple[Any, Any]:
 
 def _frozen(part: Part, tuner: Tuner) -> tuple[Any, Any]:
     (pool,) = tuner.features([{}])
-    (test,) = tuner.features([{}], tuner.engine.base.tokenize(part.test.texts))
+    (test,) = tuner.features([{}], tuner.engine.base.uncut.tokenize(part.test.texts))
     centre = pool.mean(0, dtype=float)
     length = np.linalg.norm(pool - centre, axis=1).mean() or 1
     return (pool - centre) / length, (test - centre) / length

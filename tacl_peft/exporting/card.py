@@ -4,6 +4,7 @@ from pathlib import Path
 
 from tacl_peft.exporting.formats import FORMATS
 from tacl_peft.exporting.manifest import Manifest
+from tacl_peft.files import shareable
 from tacl_peft.runs.draft import Unfinished
 from tacl_peft.views.rendering import render
 
@@ -18,5 +19,5 @@ def model_card(manifest: Manifest, base: str, prompt: str, output: Path) -> str:
         base=Path(base).name if local else base,
         prompt=prompt,
         on_hub=not local,
-        usage=form.usage(output.as_posix(), manifest),
+        usage=form.usage(shareable(output), manifest),
     )

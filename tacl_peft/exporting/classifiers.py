@@ -10,7 +10,7 @@ import torch
 from tacl_peft.console import progress
 from tacl_peft.data.reading.table import text_of
 from tacl_peft.data.task import Task, Texts
-from tacl_peft.engine.lengths import as_inputs
+from tacl_peft.engine.lengths import as_inputs, count_cut
 from tacl_peft.engine.loop import Engine
 from tacl_peft.engine.torch_state import fresh_torch
 from tacl_peft.errors import TaclError
@@ -18,6 +18,7 @@ from tacl_peft.exporting.cleaning import UNCLEAN
 from tacl_peft.exporting.run_model import RunModel
 
 BATCH = 32
+_BATCH_CHARACTERS = 32_000  # since attention over long texts takes memory by their square
 _TOLERANCE = 1e-3  # relative to the largest logit, or to 1; float error is near 1e-5
 
 
@@ -28,15 +29,22 @@ class Predictor(Protocol):
     def logits(self, texts: Sequence[Texts]) -> np.ndarray:
         """Give [rows, outputs]."""
 
+    def count_cut(self, texts: Sequence[Texts]) -> int:
+        """Count the rows that are longer than the model reads."""
+
 
 def in_batches(
     task: Task, texts: Sequence[Texts], size: int, logits: Callable[[list[Any]], np.ndarray]
 ) -> np.ndarray:
     """Give all the rows' `logits`. Texts that are alike in length go together, to save padding."""
-    order = np.argsort([sum(map(len, row)) for row in texts], kind="stable")
+    lengths = np.array([sum(map(len, row)) for row in texts], int)
+    order, batches, start = np.argsort(-lengths, kind="stable"), [], 0
+    while start < len(order):
+        fitting = np.clip(_BATCH_CHARACTERS // (lengths[order[start]] + 1), 1, size)
+        batches.append(order[start : start + fitting])
+        start += fitting
     found = np.zeros((len(texts), task.kind.outputs), np.float32)
-    for start in progress(range(0, len(texts), size), "Predicting", "batch"):
-        rows = order[start : start + size]
+    for rows in progress(batches, "Predicting", "batch"):
         found[rows] = logits(as_inputs([texts[row] for row in rows]))
     return found
 
@@ -51,6 +59,9 @@ class Classifier:
 
     def logits(self, texts: Sequence[Texts]) -> np.ndarray:
         return in_batches(self.task, texts, BATCH, self._logits)
+
+    def count_cut(self, texts: Sequence[Texts]) -> int:
+        return count_cut(texts, self.tokenizer)
 
     @torch.inference_mode()
     def _logits(self, batch: list[Any]) -> np.ndarray:
@@ -71,6 +82,11 @@ class Unmerged:
             return np.zeros((0, self.task.kind.outputs), np.float32)
         examples = self._view.tokenize(self.engine.base, texts)
         return self._view.logits(self.engine, self.weights, examples)
+
+    def count_cut(self, texts: Sequence[Texts]) -> int:
+        if self._view.variant.texts_apart:
+            texts = [(max(row, key=len),) for row in texts]
+        return count_cut(texts, self.engine.base.tokenizer)
 
 
 def sample_texts(task: Task, *more: str) -> list[Texts]:

@@ -24,7 +24,7 @@ from tacl_peft.runs.multitask import MultitaskResult
 from tacl_peft.runs.recipe import recipe_of
 from tacl_peft.runs.records import read_record
 from tacl_peft.runs.result import Arm, Result
-from tacl_peft.settings import load_config
+from tacl_peft.settings import load_config, upgraded
 from tacl_peft.store.tensors import DamagedError, read_with_notes
 
 
@@ -45,7 +45,8 @@ class RunModel:
             self._draft, notes = self._read(self.run.draft)
             draft = read_record(self.run.draft, Draft, notes["draft"])
             self.result, self._start, tasks = draft.model, draft.start, [draft.task]
-            self._config = load_config(None, draft.settings)
+            self._config = load_config(None, upgraded(draft.settings))
+            self._draft_pool = draft.pool
         else:
             self.result, identity = self.run.result(), self.run.identity()
             self._config, self._start, tasks = self.run.config(), identity.starts[0], identity.tasks
@@ -80,7 +81,27 @@ class RunModel:
         if self._draft:
             log.warning(f"{self.run.path} has no verdict yet. This is its best model so far.")
 
+    @property
+    def base_location(self) -> str:
+        """The base's Hub name, or the absolute path of its folder."""
+        return self._start.location
+
+    def input_paths(self) -> list[Path]:
+        return [*self.run.files(), Path(self.base_location, "config.json")]
+
+    def trained_hashes(self) -> list[str] | None:
+        """Give a hash of each row that the model trained on, if the run has recorded them."""
+        if isinstance(self.result, Unfinished):
+            return self._draft_pool
+        if isinstance(self.result, MultitaskResult):
+            return self.run.tested_tasks().pools.get(self.task.name)
+        return self.run.tested_rows().pool
+
     def load_base(self) -> Base:
+        """Load the base as it predicts, with no cut that it does not need."""
+        return self.load_training_base().uncut
+
+    def load_training_base(self) -> Base:
         """Load the original weights in fp32, whatever precision the run trained in."""
         start = self._start
         if start.is_missing:

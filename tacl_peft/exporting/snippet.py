@@ -11,7 +11,7 @@ def classifying(task: Task, threshold: Threshold | None) -> str:
 
 def running_onnx(folder: str, task: Task, threshold: Threshold | None) -> str:
     """Give code that needs only ONNX Runtime and `tokenizers`."""
-    arguments = 'text["text"], text["text_pair"] or None' if task.is_pair else "text"
+    row = 'tuple(text.values()) if text["text_pair"] else text["text"]' if task.is_pair else "text"
     return f"""\
 import json
 from pathlib import Path
@@ -23,10 +23,12 @@ from tokenizers import Tokenizer
 folder = Path({folder!r})
 session = InferenceSession(folder / "model.onnx")
 tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+if hasattr(tokenizer, "compile"):  # from tokenizers 1.0 on
+    tokenizer = tokenizer.compile()
 labels = json.loads((folder / "config.json").read_bytes())["id2label"]
 
 {_input(task)}
-coded = tokenizer.encode({arguments})
+(coded,) = tokenizer.encode_batch([{row}])
 known = {{
     "input_ids": coded.ids,
     "attention_mask": coded.attention_mask,

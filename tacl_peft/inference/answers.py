@@ -8,7 +8,7 @@ import numpy as np
 
 from tacl_peft.console import log
 from tacl_peft.data.reading.table import Table
-from tacl_peft.data.task import Task
+from tacl_peft.data.task import Task, Texts
 from tacl_peft.errors import InputError
 from tacl_peft.exporting.classifiers import Predictor
 from tacl_peft.outputs import Prediction
@@ -60,11 +60,10 @@ class Answers:
 
 
 def predict_table(
-    classifier: Predictor, table: Table, columns: Sequence[str], answers: Answers
+    classifier: Predictor, table: Table, texts: Sequence[Texts], answers: Answers
 ) -> list[Prediction]:
     given = {name: own for name, own in table.columns.items() if name not in table.inner}
     rows = [{name: own[n] for name, own in given.items()} for n in range(len(table))]
-    texts = list(map(classifier.task.texts_of, table.texts(columns)))
     if empty := [number for number, row in enumerate(texts) if not any(row)]:
         log.warning(f"No prediction for {table.place(empty)} of {table.source}: there is no text.")
     return [

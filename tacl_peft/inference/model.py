@@ -19,16 +19,21 @@ from tacl_peft.runs.records import read_record
 
 def task_of(path: Path, name: str | None) -> Task:
     """Give the task that a run or export predicts, before its model loads."""
-    if _is_run(path):
+    if is_run(path):
         return RunModel(path, None, name).task
-    tasks = [_manifest(path).task]
+    tasks = [manifest_of(path).task]
     return tasks[choose_task(path, tasks, name)]
 
 
 def own_min_score(path: Path) -> float | None:
     """Give the threshold that an export keeps, if it has one."""
-    threshold = None if _is_run(path) else _manifest(path).threshold
+    threshold = None if is_run(path) else manifest_of(path).threshold
     return threshold.min_score if threshold else None
+
+
+def model_paths(path: Path) -> list[Path]:
+    """List the files of a run or an export that no output may replace."""
+    return RunFolder(path).files() if is_run(path) else [path / MANIFEST]
 
 
 def load_model(path: Path, name: str | None, device: str, base: str | None) -> Model:
@@ -40,7 +45,7 @@ def load_model(path: Path, name: str | None, device: str, base: str | None) -> M
 def open_classifier(path: Path, task: Task, device_name: str, base: str | None) -> Predictor:
     """Load the model. Of a run, it is the one that `export` would take."""
     device = choose_device(device_name)
-    if _is_run(path):
+    if is_run(path):
         trained = RunModel(path, None, task.name, base)
         trained.warn_if_a_draft()
         if trained.view.variant.texts_apart:
@@ -48,23 +53,28 @@ def open_classifier(path: Path, task: Task, device_name: str, base: str | None) 
         merged = trained.merged()
         with moving_to(device):
             return Classifier(task, merged.model.to(device), merged.tokenizer)
-    if base:
-        raise InputError(f"--base is for a run, and {path} is an export. Leave it out.")
-    manifest = _manifest(path)
+    manifest = manifest_of(path)
+    form = FORMATS[manifest.layout]
+    if base and not form.needs_base:
+        raise InputError(f"--base is for a run or an adapter, and {path} is whole. Leave it out.")
+    if base and Path(base).expanduser().exists():
+        base = str(Path(base).expanduser().resolve())
+    elif manifest.base_folder and not base:
+        base = str((path / manifest.base_folder).resolve())
     try:
         with moving_to(device):
-            return FORMATS[manifest.layout].load(path, manifest.task, device)
+            return form.load(path, manifest.task, device, base)
     except TaclError:
         raise
     except Exception as error:  # the Hub client and each file format raise their own kinds
         raise InputError(f"Cannot load {path}: {first_line(error)}\nExport it again.") from error
 
 
-def _is_run(path: Path) -> bool:
+def is_run(path: Path) -> bool:
     return RunFolder(path).exists() or RunFolder(path).has_only_a_draft()
 
 
-def _manifest(path: Path) -> Manifest:
+def manifest_of(path: Path) -> Manifest:
     if not (path / MANIFEST).is_file():
         found = f"has neither run.json nor {MANIFEST}" if path.is_dir() else "is not a folder"
         raise InputError(f"{path} {found}. Give the folder of a run or an export.")

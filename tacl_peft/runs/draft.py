@@ -27,3 +27,4 @@ class Draft:
     start: Start
     settings: dict[str, Any]
     model: Unfinished
+    pool: list[str] | None = None  # a hash of each training row

@@ -76,6 +76,13 @@ class FirstModel(Entry):
 
 
 @dataclass(frozen=True)
+class Restarted(Entry):
+    """The rows were split anew. Of the entries before this one, only the `Work` still counts."""
+
+    event = "restart"
+
+
+@dataclass(frozen=True)
 class EndedEpoch(Entry):
     event = "epoch"
     epoch: int

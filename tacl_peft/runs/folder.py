@@ -1,31 +1,27 @@
 """Where a run keeps what, and whether a folder holds the same run."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
 import yaml
-from filelock import FileLock, Timeout
 
 from tacl_peft.config import Config
-from tacl_peft.errors import InputError, LockedError
-from tacl_peft.files import (
-    FORMAT,
-    check_movable,
-    check_writable,
-    is_occupied,
-    leftovers,
-    move_aside,
-    write_text,
-)
+from tacl_peft.destination import check_output, locked, move_aside
+from tacl_peft.errors import InputError, OccupiedError
+from tacl_peft.files import FORMAT, leftovers, write_text
+from tacl_peft.runs.entries import Restarted
 from tacl_peft.runs.identity import Identity
+from tacl_peft.runs.journal import Journal
 from tacl_peft.runs.multitask import MultitaskResult
 from tacl_peft.runs.predictions import TestedRows, TestedTasks
-from tacl_peft.runs.records import read_record, write_record
+from tacl_peft.runs.records import read_record, record_text, write_record
 from tacl_peft.runs.result import Result
 from tacl_peft.settings import flattened, load_config
+from tacl_peft.store.tensors import is_intact
 
 # These change how long a run goes on or where it works, and no score.
 _PLACE = frozenset({"format", "device", "max_memory", "cohort", "store", "disk_cap", "compare"})
@@ -94,6 +90,9 @@ class RunFolder:
     def tested_rows(self) -> TestedRows:
         return read_record(self._tested, TestedRows)
 
+    def tested_tasks(self) -> TestedTasks:
+        return read_record(self._tested, TestedTasks)
+
     def has_result_for(self, config: Config) -> bool:
         """Say whether the run has finished, and under these limits."""
         if not self._result.exists():
@@ -128,19 +127,32 @@ class RunFolder:
         name = (node or "direct") + (f"-{share}" if share else "")
         return self.path / "finals" / f"{name}.safetensors"
 
-    def check_usable(self, force: bool) -> None:
-        check_writable(self.path.parent if force else self.path)
-        if force and is_occupied(self.path):
-            check_movable(self.path)
-        if force or self.exists() or not self.path.exists():
-            return
+    def files(self) -> list[Path]:
+        """List what a command reads of the run."""
+        records = self._identity, self.settings, self.journal, self._tested, self._result
+        return [*records, self.draft, *self.path.glob("finals/*"), *self.path.glob("nodes/*")]
+
+    def without_rows(self) -> dict[str, bytes]:
+        """Give the files that an export needs, by name, with no text or hash of the user's rows."""
+        paths = [path for path in self.files() if path.is_file() and path != self.journal]
+        tested = replace(self.tested_rows(), texts=[], pool=None)
+        files = {path.relative_to(self.path).as_posix(): path.read_bytes() for path in paths}
+        return files | {self._tested.name: record_text(tested).encode()}
+
+    def has_weights(self, result: Result | MultitaskResult) -> bool:
+        if isinstance(result, MultitaskResult):
+            return is_intact(self.multitask_final)
+        node = result.stages[-1].node if result.stages else None
+        finals = [self.final(start, result.final_share) for start in {None, node}]
+        return all(map(is_intact, [*finals, self.node(node)] if node else finals))
+
+    def check_usable(self, inputs: Iterable[Path], force: bool) -> None:
         # A start that was cut short leaves a draft or hidden files; `data` may hold the input.
-        names = [path.name for path in self.path.iterdir() if path != self.draft]
-        if others := [name for name in names if name != "data" and not name.startswith(".")]:
-            raise InputError(
-                f"{self.path} is not a run, and holds {others[0]}. "
-                "Choose another -o, or move it aside with --force."
-            )
+        names = {path.name for path in self.path.glob("[!.]*")} - {self.draft.name, "data"}
+        is_own = self.exists() or (self.path.is_dir() and not names)
+        # The run's own config has been read by now, and the new run writes it again.
+        others = [path for path in inputs if path.resolve() != self.settings.resolve()]
+        check_output(self.path, others, force, is_own)
 
     def check_same(self, config: Config, new: Identity) -> None:
         """Refuse a command whose settings, rows or base are not those of this run."""
@@ -151,7 +163,7 @@ class RunFolder:
             settings = [own for own in settings if own[0] != "model"]
         if changes := old.changes(new, settings):
             listed = "".join(f"  {change}\n" for change in changes)
-            raise InputError(
+            raise OccupiedError(
                 f"{self.path} holds a different run:\n{listed}"
                 "Choose another -o, or move the old run aside with --force."
             )
@@ -161,11 +173,11 @@ class RunFolder:
         """Start or resume the run, and keep other processes out of it meanwhile."""
         if force:
             if self.exists():
-                with self._locked():
+                with locked(self.path / ".lock", self.path):
                     pass  # a run that is under way must not be moved
             move_aside(self.path)
         self.path.mkdir(parents=True, exist_ok=True)
-        with self._locked():
+        with locked(self.path / ".lock", self.path):
             if self.exists():
                 self.check_same(config, identity)  # another process may have begun it meanwhile
             else:
@@ -178,16 +190,12 @@ class RunFolder:
                     path.unlink()
             yield
 
-    @contextmanager
-    def _locked(self) -> Iterator[None]:
-        try:
-            lock = FileLock(self.path / ".lock").acquire(timeout=0)
-        except Timeout:
-            raise LockedError(
-                f"Another process is running {self.path}. Wait for it, or choose another -o."
-            ) from None
-        with lock:
-            yield
+    def restart(self, identity: Identity) -> None:
+        """Set the run's work aside, so that it begins again on other splits of its rows."""
+        for path in self._result, self._tested, self.final(None).parent, self.checkpoint:
+            move_aside(path)
+        Journal([], self.journal).append([Restarted()])
+        write_record(self._identity, identity)
 
 
 def _compared(config: Config) -> dict[str, object]:

@@ -8,6 +8,8 @@ from typing import Any, Literal, Self
 
 from tacl_peft.runs.records import StoredTask
 
+SPLIT_RULE = 2  # near-copies stay on one side of every split; under 1, only duplicates always did
+
 
 def source_key(name: str) -> str:
     """Name a source's digest among a run's `rows`."""
@@ -66,6 +68,9 @@ class Identity:
     # The first release recorded neither of these.
     defaults: dict[str, Any] = field(default_factory=dict)  # of the day on which it began
     skipped: list[str] | None = None  # sources that did not load
+    # Nor did `31173fc` record these.
+    split_rule: int = 1
+    descriptions: dict[str, str] | None = None  # by label, from `--describe`
 
     def has_skipped(self, source: str) -> bool:
         if self.skipped is None:
@@ -84,7 +89,7 @@ class Identity:
         if not changes and self.stages != new.stages:
             changes.append(f"stages: {', '.join(self.stages)}, now {', '.join(new.stages)}")
         before, after = ([(s.fingerprint, s.pooling) for s in own.starts] for own in (self, new))
-        if not changes and before != after:
+        if not changes and any(old != new for old, new in zip(before, after, strict=False)):
             changes.append("the base: another model or pooling")
         return changes
 

@@ -12,19 +12,21 @@ from pydantic import TypeAdapter
 from tacl_peft.console import log
 from tacl_peft.errors import InputError
 from tacl_peft.files import FORMAT, check_format
-from tacl_peft.runs.entries import Entry
+from tacl_peft.runs.entries import Entry, Restarted, Work
 
 E = TypeVar("E", bound=Entry)
 
 
 def read_entries(path: Path) -> list[Entry]:
     decoders = {kind.event: TypeAdapter(kind) for kind in Entry.__subclasses__()}
-    entries = []
+    entries: list[Entry] = []
     for number, line in enumerate(path.read_bytes().splitlines() if path.exists() else [], 1):
         try:
             values = json.loads(line)
             check_format(values["format"], path)
             entries.append(decoders[values["event"]].validate_python(values))
+            if isinstance(entries[-1], Restarted):
+                entries = [entry for entry in entries if isinstance(entry, Work)]
         except InputError:
             raise
         except (ValueError, TypeError, KeyError):

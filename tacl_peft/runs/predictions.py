@@ -23,7 +23,7 @@ class TestedRows:
     reliability: dict[Arm, list[Reliability]] = field(default_factory=dict)
     other: int | None = None  # the class of the rows that are out of scope
     other_is_class: bool = False  # else no model can give it, but by abstaining
-    pool: list[str] | None = None  # a hash of each row's texts; the first release kept none
+    pool: list[str] | None = None  # a hash of each training row; the first release kept none
 
     def scored(self) -> np.ndarray:
         """Give the numbers of the rows that a model could get right with no threshold."""
@@ -52,3 +52,4 @@ class TestedTasks:
 
     labels: dict[str, Labels]
     predictions: dict[str, Labels]
+    pools: dict[str, list[str]] = field(default_factory=dict)  # as `TestedRows.pool`

@@ -53,6 +53,7 @@ class Scores:
     # Before and after the temperature, on the first seed.
     calibration_error: dict[Arm, list[float]] = field(default_factory=dict)
     out_of_scope: OutOfScope | None = None
+    near_copies: int | None = None  # test rows that have one in training
 
 
 @dataclass(frozen=True)
@@ -100,13 +101,15 @@ class CurvePoint:
 class Growth:
     """A run that went on `--from` another, against it, on rows that neither model trained on."""
 
-    rows: int  # that were added, and could be held out
-    in_new_classes: int  # of those
+    rows: int  # that were added
+    in_new_classes: int  # of the rows that were compared
     outcome: Literal["better", "worse", "unclear", "too few"]
     old: float | None = None
     new: float | None = None
     low: float | None = None  # of the 95% interval of the new score less the old
     high: float | None = None
+    compared: int | None = None  # rows
+    on_test_rows: bool = False  # else on added rows, each held out in turn
 
 
 @dataclass(frozen=True)

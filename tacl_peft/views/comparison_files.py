@@ -60,9 +60,9 @@ def _charts(comparison: Comparison) -> dict[str, Markup]:
         for lines in zip(*(table.lines for table in tables), strict=True):
             for table, line in zip(tables, lines, strict=True):
                 if own := line.targets[target]:
-                    name = ", ".join(map(str, [line.strategy, *table.settings.values()]))
+                    name = ", ".join(map(text.shown, [line.strategy, *table.settings.values()]))
                     score, metric = (own.score.mean, own.score.low, own.score.high), own.metric
                     marks.append((one_line(name), *score, line.published.get(target)))
         if marks:
-            charts[target] = interval_chart(metric, marks)
+            charts[text.shown(target)] = interval_chart(metric, marks)
     return charts

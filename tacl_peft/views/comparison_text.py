@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from tacl_peft.console import duration
+from tacl_peft.files import shareable
 from tacl_peft.runs.comparison import Comparison, Figures, Interval, Standings
 from tacl_peft.views.tables import aligned
 from tacl_peft.views.wording import points
@@ -15,8 +16,16 @@ NOTE = (
 )
 
 
+def shown(value: object) -> str:
+    """Write a target or a setting with no absolute path in it."""
+    if isinstance(value, list | tuple):
+        return ", ".join(map(shown, value))
+    name, equals, path = str(value).rpartition("=")
+    return name + equals + shareable(path)
+
+
 def title(settings: Mapping[str, object]) -> str:
-    return ", ".join(f"{key} = {value}" for key, value in settings.items())
+    return ", ".join(f"{key} = {shown(value)}" for key, value in settings.items())
 
 
 def progress(comparison: Comparison) -> str:
@@ -28,7 +37,11 @@ def scores(table: Standings) -> list[list[str]]:
     targets = list(table.lines[0].targets)
     is_partial = table.finished and table.finished != targets
     rows = [
-        ["Strategy", *targets, f"Mean of {', '.join(table.finished)}" if is_partial else "Mean"]
+        [
+            "Strategy",
+            *map(shown, targets),
+            f"Mean of {shown(table.finished)}" if is_partial else "Mean",
+        ]
     ]
     for line in table.lines:
         found = [own.score if own else None for own in line.targets.values()]
@@ -39,7 +52,11 @@ def scores(table: Standings) -> list[list[str]]:
 def details(table: Standings) -> list[list[str]]:
     """List the cells that have finished, less the columns that are empty."""
     records = [
-        {"Target": target, "Strategy": line.strategy, **_facts(own, line.published.get(target))}
+        {
+            "Target": shown(target),
+            "Strategy": line.strategy,
+            **_facts(own, line.published.get(target)),
+        }
         for target in table.lines[0].targets
         for line in table.lines
         if (own := line.targets[target])

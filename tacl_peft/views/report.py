@@ -4,7 +4,8 @@ import shlex
 from pathlib import Path
 from typing import Any
 
-from tacl_peft.files import write_text
+from tacl_peft.destination import new_output
+from tacl_peft.files import shareable, write_text
 from tacl_peft.runs.folder import RunFolder
 from tacl_peft.runs.journal import read_entries
 from tacl_peft.runs.multitask import MultitaskResult
@@ -15,15 +16,19 @@ from tacl_peft.views.rendering import render
 from tacl_peft.views.search_tree import SearchTree, best_over_time
 
 
-def write_report(run: RunFolder, output: Path | None = None) -> Path:
+def write_report(run: RunFolder, output: Path | None = None, force: bool = False) -> Path:
     result = run.result()
     if isinstance(result, Result):
         name, parts = "search.html", _search(run, result)
         parts |= account_of(run.tested_rows(), result.verdict.ship)
     else:
         name, parts = "multitask.html", _multitask(result)
-    folder = shlex.quote(run.path.as_posix())
-    write_text(output or run.report, render(name, result=result, run=folder, **parts))
+    page = render(name, result=result, run=shlex.quote(shareable(run.path)), **parts)
+    if output is None or output.resolve() == run.report.resolve():
+        write_text(run.report, page)  # it is the run's own, and made from its files alone
+    else:
+        with new_output(output, run.files(), force) as temporary:
+            temporary.write_text(page, encoding="utf-8")
     return output or run.report
 
 

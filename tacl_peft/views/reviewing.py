@@ -1,13 +1,12 @@
-"""The rows that `review` lists, as a table for a terminal, as CSV or as JSON Lines."""
+"""The rows that `review` lists, as a table for a terminal, as JSON Lines, or in a file."""
 
-import csv
-import io
 import json
 from collections.abc import Sequence
-from dataclasses import fields
 
+from tacl_peft.data.task import Task
 from tacl_peft.outputs import Reviewed
-from tacl_peft.views.tables import aligned, csv_cell
+from tacl_peft.views.table_files import JsonLinesWriter, ParquetWriter, TableWriter
+from tacl_peft.views.tables import aligned, labels_cell
 
 _SHOWN_CHARACTERS = 80
 
@@ -27,13 +26,24 @@ def as_json_lines(rows: Sequence[Reviewed]) -> str:
     return "".join(json.dumps(vars(row)) + "\n" for row in rows)
 
 
-def as_csv(rows: Sequence[Reviewed]) -> str:
-    writer = csv.writer(text := io.StringIO(), lineterminator="\n")
-    writer.writerow(own.name for own in fields(Reviewed))
+def write_reviewed(writer: TableWriter, rows: Sequence[Reviewed], task: Task) -> None:
+    """Write the rows as a task's file has them, with a column for each half of a pair."""
+    texts = ["text", "text_pair"] if task.is_pair else ["text"]
+    columns = ["line", *texts, "label", "suggested", "score"]
+    has_lists = isinstance(writer, JsonLinesWriter | ParquetWriter)
+
+    records = []
     for row in rows:
-        cells = row.line, _cell(row.text, "\n"), _cell(row.label), _cell(row.suggested), row.score
-        writer.writerow(map(csv_cell, cells))
-    return text.getvalue()
+        labels = [
+            labels_cell(label, task.kind.classes)
+            if isinstance(label, tuple) and not has_lists
+            else label
+            for label in (row.label, row.suggested)
+        ]
+        halves = row.text if task.is_pair else [row.text]
+        records.append(dict(zip(columns, [row.line, *halves, *labels, row.score], strict=True)))
+    writer.begin(columns)
+    writer.write(records)
 
 
 def _cell(value: str | float | tuple[str, ...] | None, between: str = "; ") -> str:

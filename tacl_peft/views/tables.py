@@ -3,12 +3,10 @@
 import html
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
-from tacl_peft.console import one_line, printable
-
-_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
-_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+from tacl_peft.console import one_line
+from tacl_peft.data.formulas import escape_formula
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> str:
@@ -28,11 +26,20 @@ def markdown(rows: Sequence[Sequence[object]], cell: Callable[[object], str] = p
     return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *body))
 
 
-def csv_cell(value: object, on_terminal: bool = False) -> str:
+def cell_text(value: object) -> str:
+    """Write a value as the text of one cell."""
+    if isinstance(value, list | tuple | dict):
+        value = json.dumps(value, default=str, ensure_ascii=False)
+    text = "" if value is None else str(value)
+    return text.encode(errors="replace").decode().replace("\r\n", "\n").replace("\r", "\n")
+
+
+def csv_cell(value: object) -> str:
     """Write a value as text. An apostrophe keeps a spreadsheet from running it as a formula."""
-    nested = isinstance(value, list | dict)
-    text = json.dumps(value, default=str) if nested else "" if value is None else str(value)
-    text = text.encode(errors="replace").decode().replace("\r\n", "\n").replace("\r", "\n")
-    if _FORMULA.match(text) and not _NUMBER.fullmatch(text.strip()):
-        text = f"'{text}"
-    return printable(text) if on_terminal else text
+    return escape_formula(cell_text(value).replace("\0", ""))
+
+
+def labels_cell(labels: Sequence[str], classes: Iterable[str]) -> str:
+    """Write several labels as `bug; billing`, or as a JSON list if a class has such marks."""
+    is_ambiguous = any(re.search(r"[,;|]|^[\[{]", name) for name in classes)
+    return cell_text(labels) if is_ambiguous else "; ".join(labels)

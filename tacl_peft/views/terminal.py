@@ -87,7 +87,7 @@ def _branch_rows(tree: SearchTree, branch: Branch, lead: str, below: str) -> Ite
 def inspection_table(found: Inspection) -> str:
     cut = "not known"
     if found.cut is not None:
-        cut = f"{found.cut:,}, at {found.max_length} tokens ({found.model})"
+        cut = f"{found.cut:,}, at {found.max_length} tokens in training ({found.model})"
         cut = f"about {cut}" if found.sampled else cut
     skipped = f", and {found.skipped:,} skipped" if found.skipped else ""
     facts = [
@@ -113,6 +113,7 @@ def export_sentence(done: Export) -> str:
         f"{done.difference:.1e} of the run's.",
         wording.quantised_sentence(done.quantised) if done.quantised else "",
         wording.threshold_sentence(done.threshold) if done.threshold else "",
+        f"To use it:\n\n{done.usage}",
     ]
     return "\n".join(filter(None, lines))
 
@@ -123,6 +124,8 @@ def evaluation_tables(found: Evaluation) -> str:
         f"{found.task}: {found.metric} {points(found.score)} on {found.rows:,} rows "
         f"(best constant {points(found.majority)})"
     )
+    if found.left_out:
+        score += f"\nLeft out {found.left_out:,} rows that the model trained on."
     if found.threshold:
         score += f"\n{wording.threshold_sentence(found.threshold)}"
     if found.auroc is not None:

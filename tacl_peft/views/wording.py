@@ -6,6 +6,7 @@ from statistics import fmean
 from tacl_peft.console import duration
 from tacl_peft.curriculum import brief, spell
 from tacl_peft.errors import some_of
+from tacl_peft.files import shareable
 from tacl_peft.outputs import Quantised, Threshold
 from tacl_peft.runs.entries import EndedEpoch, Trial
 from tacl_peft.runs.multitask import MultitaskResult
@@ -63,15 +64,21 @@ def _against_direct(result: Result) -> str:
 def growth_sentence(growth: Growth, metric: str) -> str:
     added = f"{growth.rows:,} added row{'s' if growth.rows != 1 else ''}"
     if growth.old is None or growth.new is None or growth.low is None or growth.high is None:
+        if growth.compared not in (None, growth.rows):
+            added += f", of which {growth.compared:,} are no near-copy of an old one"
         return f"With {added}, there are too few to tell whether this model beats the older one."
     finding = {
         "better": "This model is better than the older one",
         "worse": "This model is worse than the older one",
-    }.get(growth.outcome, "The added rows are too few to tell this model from the older one")
+    }.get(growth.outcome, "These rows cannot tell this model from the older one")
+    rows = f"{added}, each held out in turn"
+    if growth.on_test_rows:
+        rows = f"{growth.compared:,} test rows"
+    elif growth.compared not in (None, growth.rows):
+        rows = f"the {growth.compared:,} of {added} that are no near-copy of an old one"
     text = (
-        f"{finding}: {metric} {points(growth.new)} against {points(growth.old)} on {added}, each "
-        f"held out in turn (95% interval of the gain {points(growth.low, '+')} to "
-        f"{points(growth.high, '+')})."
+        f"{finding}: {metric} {points(growth.new)} against {points(growth.old)} on {rows} "
+        f"(95% interval of the gain {points(growth.low, '+')} to {points(growth.high, '+')})."
     )
     if growth.in_new_classes:
         text += f" Of those, {growth.in_new_classes:,} have a class that the older model lacks."
@@ -96,6 +103,11 @@ def cautions(result: Result) -> list[str]:
         notes.append("No model beats giving the same answer for every row.")
     if result.curriculum and test.rows < _FEWEST_ROWS:
         notes.append(f"With only {test.rows} test rows, the interval itself cannot be trusted.")
+    if test.near_copies:
+        notes.append(
+            f"{test.near_copies:,} test rows have a near-copy in training, so rows that are new "
+            "to the model may score lower."
+        )
     if test.out_of_scope:
         notes.append(_out_of_scope(test.out_of_scope))
     sizes = result.shrunk, *(fold.shrunk for fold in result.folds)
@@ -227,14 +239,18 @@ def facts(result: Result) -> dict[str, str]:
     if errors := result.test.calibration_error.get(result.verdict.ship):
         found["Calibration error"] = f"{errors[1]:.3f}; without the temperature, {errors[0]:.3f}"
     if result.cut and result.max_length:
-        found["Texts cut"] = f"{result.cut:,} of the pool, at {result.max_length} tokens"
+        found["Texts cut"] = (
+            f"{result.cut:,} of the pool, at {result.max_length} tokens in training"
+        )
     found["Leaks removed"] = f"{result.leaks_removed} source rows"
     return found | _cost(result.cost)
 
 
 def _model(result: Result | MultitaskResult) -> dict[str, str]:
     precision = result.cost.precision
-    found = {"Model": f"{result.model} ({result.mode}, {precision}, pooling {result.pooling})"}
+    found = {
+        "Model": f"{shareable(result.model)} ({result.mode}, {precision}, pooling {result.pooling})"
+    }
     licences = [  # a joint stage's names its tasks itself
         own.licence if own.first_row is None else f"{own.tasks[-1]}: {own.licence}"
         for own in result.stages

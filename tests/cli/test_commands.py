@@ -29,8 +29,8 @@ def test_search_show_export_predict_evaluate(search_flags, inputs, tmp_path, cap
     lines = call("predict", "model", inputs.target, "--json").stdout.splitlines()
     assert len(lines) == 96 and 1 / 3 < json.loads(lines[0])["score"] <= 1
     assert call("predict", "run", inputs.target).stdout.startswith("text,input_label,label,score\n")
-    assert json.loads(call("evaluate", "model", inputs.target, "--json").stdout)["rows"] == 96
-    assert "Confusion matrix" in call("evaluate", "model", inputs.target).stdout
+    assert json.loads(call("evaluate", "model", inputs.fresh, "--json").stdout)["rows"] == 96
+    assert "Confusion matrix" in call("evaluate", "model", inputs.fresh).stdout
     assert "`- " in shown and "<- 1" in shown
     assert call("report", "run", "-o", "copy.html").stdout == "copy.html\n"
     assert (tmp_path / "copy.html").read_bytes() == (tmp_path / "run/report.html").read_bytes()

@@ -53,6 +53,8 @@ def test_adapters_and_a_tokenizer_that_is_too_large_are_refused(run, inputs, tmp
     both = shutil.copytree(
         inputs.model, shutil.copytree(adapter, tmp_path / "both"), dirs_exist_ok=True
     )
+    for folder in adapter, both:
+        (folder / "tacl_peft.json").unlink()  # as another program's adapter
     small = tiny.save(tmp_path / "small", vocab_size=len(tiny.VOCABULARY) - 1)
     for model, cause in (adapter, "an adapter"), (both, "an adapter"), (small, "embeddings for 64"):
         with pytest.raises(InputError, match=cause):

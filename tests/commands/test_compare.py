@@ -193,7 +193,7 @@ def test_a_cell_that_fails_leaves_the_others_to_finish(compare, tmp_path, monkey
         ({"options": {"shard": "2/2"}}, "0/2 and 1/2"),
         ({"options": {"shard": "0/2", "force": True}}, "other jobs"),
         ({"options": {"settings": {"strategy": "mcts"}}}, "compare.strategies"),
-        ({"output": "."}, "not a comparison"),
+        ({"output": "."}, "holds .*grid.yaml"),
     ],
 )
 def test_bad_input_is_refused_before_any_cell_runs(compare, tmp_path, grid, message):

@@ -89,7 +89,8 @@ def test_a_limit_is_on_all_the_rows_and_test_rows_on_the_folds_sum(run, inputs):
 
 def test_a_large_target_or_one_with_test_rows_gets_no_folds(run, inputs, tmp_path, caplog):
     large = tiny.write_task(tmp_path / "large.csv", 1000)
-    assert run("large", target=f"{large}@20", curriculum=[], folds=None).test.rows == 250
+    result = run("large", target=f"{large}@20", curriculum=[], folds=None)
+    assert result.folds == [] and result.test.rows == pytest.approx(250, abs=10)  # in whole groups
     assert run(target=large, test=inputs.sources[2], curriculum=[], folds=4).folds == []
     assert "no outer folds" in caplog.text
 

@@ -1,6 +1,7 @@
 """`train --from`, and the learning curve."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from tacl_peft.views.terminal import summary
 from tests import tiny
 
 MEAN = {"pooling": "mean", "final.seeds": 1}
+CASES = Path(__file__).parents[1] / "cases"
 
 
 def grow(path, rows, labels=("billing", "bug", "question", "praise")):
@@ -56,8 +58,7 @@ def test_added_rows_are_held_out_from_the_new_model(run, tickets, tmp_path):
     added = pd.DataFrame({"text": texts, "label": random.choice(["billing", "bug"], 40)})
     grown = pd.concat([pd.read_csv(tickets), added])
     new = tacl_peft.train(from_=tmp_path / "run", target=grown, output=tmp_path / "new")
-    # Macro-F1 would lose a third for one stray answer of the class that the added rows lack.
-    seen = np.trace(tacl_peft.evaluate(tmp_path / "new", added).confusion) / len(added)
+    seen = np.mean(tacl_peft.load(tmp_path / "new").predict(added) == added.label)
     assert new.growth.new < 0.65 < 0.75 < seen
 
 
@@ -82,10 +83,66 @@ def test_few_added_rows_are_too_few_also_after_a_run_that_kept_no_hashes(run, ti
     assert "With 8 added rows, there are too few to tell" in summary(new)
 
 
-def test_an_export_as_the_base_gets_a_warning_that_names_the_command(run, tmp_path, caplog):
+def test_an_exported_classifier_is_no_base(run, tmp_path):
     run(curriculum=[])
-    run("again", curriculum=[], model=tacl_peft.export(tmp_path / "run", tmp_path / "model").path)
-    assert "train --from RUN" in caplog.text
+    model = tacl_peft.export(tmp_path / "run", tmp_path / "model").path
+    for models in model, [model, "auto"]:
+        with pytest.raises(tacl_peft.InputError, match="train --from RUN"):
+            run("again", curriculum=[], model=models)
+    assert not (tmp_path / "again").exists()
+
+
+def test_with_test_rows_both_models_are_compared_on_those(run, inputs, tickets, tmp_path):
+    run(target=tickets, test=inputs.fresh, curriculum=[], settings=MEAN)
+    grow(tickets, 8)
+    new = tacl_peft.train(from_=tmp_path / "run", output=tmp_path / "new")
+    scores = [tacl_peft.evaluate(tmp_path / name, inputs.fresh).score for name in ("run", "new")]
+    assert [new.growth.old, new.growth.new] == pytest.approx(scores)
+    assert new.growth.rows == 8 and "on 96 test rows (95%" in summary(new)
+
+
+def test_near_copies_of_old_rows_are_not_compared_on(run, tickets, tmp_path):
+    run(target=tickets, curriculum=[], folds=2, settings=MEAN)
+    old = pd.read_csv(tickets)
+    grown = pd.concat([old, old.assign(text=old.text + " #7")])
+    growth = tacl_peft.train(from_=tmp_path / "run", target=grown, output=tmp_path / "new").growth
+    assert (growth.rows, growth.compared, growth.outcome) == (60, 0, "too few")
+
+
+@pytest.mark.parametrize("as_setting", [False, True])
+def test_another_base_has_its_own_prompt_and_pooling(run, tmp_path, as_setting):
+    run(curriculum=[], settings=MEAN | {"prompt": "ba"})
+    other = tiny.save(tmp_path / "other", "electra")  # which has only the first token
+    (other / "config_sentence_transformers.json").write_text('{"prompts": {"query": "ko"}}')
+    options = {"settings": {"model": str(other)}} if as_setting else {"model": other}
+    for name, changes, expected in ("new", options, ("ko", "first")), ("same", {}, ("ba", "mean")):
+        tacl_peft.train(from_=tmp_path / "run", output=tmp_path / name, **changes)
+        (start,) = json.loads((tmp_path / name / "run.json").read_text())["starts"]
+        assert (start["prompt"], start["pooling"]) == expected
+
+
+def test_a_guessed_kind_is_guessed_again_and_a_given_one_is_kept(run, tmp_path):
+    old, grown = CASES / "old.csv", CASES / "grown.csv"
+    run(target=old, curriculum=[])
+    run("given", target=old, curriculum=[], kind="classification")
+    options = {"from_": tmp_path / "run", "target": grown, "output": tmp_path / "new"}
+    with pytest.raises(tacl_peft.InputError, match="may hold several labels"):
+        tacl_peft.train(**options)
+    new = tacl_peft.train(**options, kind="multilabel")
+    assert new.metric == "micro_f1" and new.growth.rows > 0
+    assert tacl_peft.load(tmp_path / "new").classes == ["billing", "crash", "shipping"]
+    tacl_peft.train(from_=tmp_path / "given", target=grown, output=tmp_path / "kept")
+    assert "billing; crash" in tacl_peft.load(tmp_path / "kept").classes
+
+
+def test_a_run_keeps_its_descriptions_when_their_file_has_gone(run, tmp_path):
+    (path := tmp_path / "labels.csv").write_text("label,description\nBUG,da de di\n")
+    old = run(curriculum=[], describe=path, settings=MEAN)
+    reviewed = tacl_peft.review(tmp_path / "run")
+    path.unlink()
+    assert tacl_peft.review(tmp_path / "run") == reviewed
+    assert tacl_peft.train(from_=tmp_path / "run", output=tmp_path / "new").test == old.test
+    assert "bug: da de di" in (tmp_path / "new/config.yaml").read_text()
 
 
 def test_the_learning_curve_rises_with_rows_unless_the_labels_are_noise(run, inputs, tmp_path):

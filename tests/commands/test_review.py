@@ -37,7 +37,7 @@ def test_wrong_labels_come_first_with_their_lines_in_the_file(run, rows, tmp_pat
         (44, "c", "b"),
     }
     assert pd.read_csv(tmp_path / "out.csv").to_dict("records") == found
-    with pytest.raises(tacl_peft.InputError, match="is the input file"):
+    with pytest.raises(tacl_peft.InputError, match="is the input"):
         tacl_peft.review(tmp_path / "run", output=path)
     path.write_text(path.read_text().replace(",c\n", ",a\n", 1))
     with pytest.raises(tacl_peft.InputError, match="has changed since"):

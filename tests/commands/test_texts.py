@@ -1,6 +1,7 @@
 """Any number of text columns, and texts of any length."""
 
 import ast
+import json
 
 import pandas as pd
 import pytest
@@ -47,7 +48,7 @@ def test_the_cards_snippet_builds_the_input_as_predict_does(run, tmp_path, capsy
     folder = tacl_peft.export(tmp_path / "run", tmp_path / "model").path
     for cells in ["ba be", "da", "ka"], ["ba be", "", ""], ["", "da", "ka"]:
         row = dict(zip(columns, cells, strict=False))
-        (ours,) = tacl_peft.predict(folder, pd.DataFrame([{k: v for k, v in row.items() if v}]))
+        (ours,) = tacl_peft.predict(folder, pd.DataFrame([row]))
         capsys.readouterr()
         run_card(folder, **{f"_{n}": cell for n, cell in enumerate(row.values(), 1)})
         stock = ast.literal_eval(capsys.readouterr().out.strip("[]\n"))
@@ -75,4 +76,37 @@ def test_the_length_follows_the_target_and_the_sources_keep_their_own(run, tmp_p
     found = tacl_peft.inspect(long, model=model, settings={"device": "cpu"})
     assert (found.max_length, found.cut) == (256, 24)
     folder = tacl_peft.export(tmp_path / "170", tmp_path / "model").path
-    assert transformers.AutoTokenizer.from_pretrained(folder).model_max_length == 192
+    assert transformers.AutoTokenizer.from_pretrained(folder).model_max_length == 320
+
+
+def test_a_column_that_the_model_reads_has_to_be_there_or_be_left_out_by_name(run, tmp_path):
+    frame = pd.read_csv(tiny.write_task(tmp_path / "a.csv", pair=True)).assign(product="ka")
+    run(target=frame, text="text_a,text_b,product", curriculum=[])
+    short, model = frame.drop(columns="text_b"), tmp_path / "run"
+    for command in tacl_peft.predict, tacl_peft.evaluate:
+        with pytest.raises(tacl_peft.InputError, match=r"lacks text_b.*--text text_a,product"):
+            command(model, short)
+    found = tacl_peft.predict(model, short, text="product,text_a")
+    expected = tacl_peft.predict(model, frame.assign(text_b=""))
+    assert [row.score for row in found] == [row.score for row in expected]
+
+
+@pytest.mark.slow
+def test_the_cut_is_for_training_alone(run, tmp_path, caplog):
+    model = tiny.save(tmp_path / "base", max_position_embeddings=200)
+    texts = ["ku " * 130 + f"{word} " * 60 for word in ("ba", "da", "fa")] + ["ba " * 300]
+    rows = pd.DataFrame({"text": texts, "label": ["billing", "bug", "question", "billing"]})
+    assert (
+        run(model=model, test=rows, curriculum=[], settings={"pooling": "mean"}).max_length == 128
+    )
+    tested = json.loads((tmp_path / "run/predictions.json").read_text())["confidence"]["direct"]
+    assert len({round(score, 3) for score in tested}) == 4
+    exports = (
+        tacl_peft.export(tmp_path / "run", tmp_path / f, format=f) for f in ("merged", "onnx")
+    )
+    for path in tmp_path / "run", *(done.path for done in exports):
+        caplog.clear()
+        assert [row.score for row in tacl_peft.predict(path, rows)] == pytest.approx(
+            tested, abs=1e-4
+        )
+        assert "1 row is longer than the model can read" in caplog.text

@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from tacl_peft.data.reading import decoding
+from tacl_peft.data.reading import files
 from tacl_peft.data.reading.columns import Hints
 from tacl_peft.data.reading.files import read_file
 from tacl_peft.data.reading.labelled import read_task, read_test
@@ -225,12 +225,12 @@ def test_a_total_is_no_row(write, caplog):
 
 
 def test_text_that_first_leaves_ascii_late_in_a_file_is_utf_8(tmp_path, monkeypatch):
-    monkeypatch.setattr(decoding, "_HEAD_BYTES", 100)
+    monkeypatch.setattr(files, "_HEAD_BYTES", 100)
     text, path = "text,label\n" + "plain words,a\n" * 20 + "café,b\n", tmp_path / "a.csv"
     path.write_bytes(text.encode())
     assert read(path)[1][-1] == (("café",), "b")
     path.write_bytes(text.encode("cp1252"))
-    with pytest.raises(InputError, match=r"line 22.*UTF-8"):
+    with pytest.raises(InputError, match=r"mixes encodings.*xe9,b.*UTF-8"):
         read(path)
 
 

@@ -111,8 +111,8 @@ def test_a_source_is_drawn_and_then_loses_its_repeats_with_no_refill(inputs, tmp
     mixed.to_csv(tmp_path / "mixed.csv", index=False)
     _, keys = load_target(spec(f"{inputs.target}@8"), None, {}, Splitting(None, 5, 0))
     with closing(Sources()) as sources:
-        sources.add(spec(f"all={tmp_path}/mixed.csv"), {}, keys, 0)
-        sources.add(spec(f"some={tmp_path}/mixed.csv@45"), {}, keys, 0)
+        sources.add(spec(f"all={tmp_path}/mixed.csv"), {}, keys, [], 0)
+        sources.add(spec(f"some={tmp_path}/mixed.csv@45"), {}, keys, [], 0)
         whole, some = sources.by_name.values()
         assert (whole.rows, whole.leaks, some.rows + some.leaks) == (60, 30, 45)
         assert sources.leaks == 30 + some.leaks > 30

@@ -1,5 +1,3 @@
-from functools import partial
-
 import numpy as np
 import pytest
 from scipy.stats import pearsonr
@@ -16,7 +14,11 @@ from tacl_peft.data.task import Task
     [
         ("accuracy", 4, reference.accuracy_score),
         ("f1", 2, reference.f1_score),
-        ("macro_f1", 9, partial(reference.f1_score, average="macro")),
+        (
+            "macro_f1",
+            9,
+            lambda x, y: reference.f1_score(x, y, labels=np.unique(x), average="macro"),
+        ),
         ("matthews", 2, reference.matthews_corrcoef),
         ("matthews", 5, reference.matthews_corrcoef),
         ("pearson", 50, lambda x, y: pearsonr(x, y).statistic),
@@ -45,3 +47,11 @@ def test_the_floor_is_the_best_constant_for_the_metric_even_if_that_is_the_rarer
     labels = np.array([1] * 359 + [0] * 641)
     task = Task("qqp", Classification(("no", "yes")), metric, ("a", "b"), "label")
     assert round(task.majority_score(np.array([0, 0, 1]), labels), 3) == score
+
+
+def test_macro_f1_has_one_divisor_whatever_a_model_predicts():
+    labels, macro_f1 = np.array([0, 0, 1, 1]), METRICS["macro_f1"]
+    assert macro_f1(labels, np.array([0, 5, 1, 7])) == pytest.approx(2 / 3)
+    assert macro_f1(labels, np.array([0, 5, 1, 5])) == pytest.approx(2 / 3)
+    marks = np.array([[1, 0, 0], [0, 1, 0]])
+    assert macro_f1(marks, marks | [0, 0, 1]) == 1

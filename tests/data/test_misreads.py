@@ -11,6 +11,7 @@ import tacl_peft
 from tacl_peft import InputError
 from tacl_peft.data.reading import expansion
 from tacl_peft.views.terminal import inspection_table
+from tests import tiny
 from tests.conftest import QUICK
 
 CASES = Path(__file__).parents[1] / "cases"
@@ -42,9 +43,102 @@ def test_late_quotes_between_tabs_are_kept(name):
     assert texts_in(CASES / f"{name}.tsv") == [line.split("\t")[0] for line in lines]
 
 
-def test_between_commas_quotes_that_swallow_rows_get_a_warning(write, caplog):
-    assert len(texts_in(write((CASES / "late-quotes.tsv").read_text().replace("\t", ",")))) == 360
-    assert "lines 302 to 342" in caplog.text
+def test_between_commas_quotes_that_swallow_rows_are_refused(write):
+    with pytest.raises(InputError, match="lines 302 to 342"):
+        texts_in(write((CASES / "late-quotes.tsv").read_text().replace("\t", ",")))
+
+
+@pytest.mark.parametrize(
+    ("name", "lines"),
+    [("stray_3_lines", "6 to 8"), ("stray_8_lines", "4 to 11"), ("stray_comma_inside", "4 to 15")],
+)
+@pytest.mark.parametrize("separator", [",", ";", ", "])
+def test_a_stray_quote_names_its_lines(model, write, name, lines, separator):
+    path = write((CASES / f"{name}.csv").read_text().replace(",", separator))
+    for read in texts_in, lambda path: tacl_peft.predict(model, path):
+        with pytest.raises(InputError, match=f"lines {lines}"):
+            read(path)
+
+
+@pytest.mark.parametrize(
+    "row",
+    ["{label},{text}", "{number},{text}", "{number},{text},{label}", "{text},2026-05-{number}"],
+)
+@pytest.mark.parametrize("last", [13, 16])
+def test_a_stray_quote_is_seen_in_any_layout(model, write, row, last):
+    texts = {12: '"Refund me now', last: 'my monitor is 27"'}
+    lines = [row.format(label="label", text="text", number="id")]
+    for n in range(10, 20):
+        lines.append(row.format(label="ab"[n % 2], text=texts.get(n, "it broke again"), number=n))
+    with pytest.raises(InputError, match=f"lines 4 to {last - 8}"):
+        tacl_peft.predict(model, write("\n".join(lines)))
+
+
+def test_mails_with_a_comma_on_each_line_are_read(write):
+    mails = ["Hello, team\nIt broke, again\nI paid 1,000 for it\nThanks, Ann", "Hi,Bo\nplease call"]
+    frame = pd.DataFrame({"text": [*mails, "Is it on?", "It is off"], "label": [0, 1, 0, 1]})
+    assert texts_in(write(frame.to_csv(index=False))) == list(frame.text)
+
+
+def test_a_row_that_looks_like_several_is_read_once_all_its_cells_are_quoted(write):
+    assert texts_in(write('text,label\nx y,a\ny z,b\n"one,a\ntwo","b"\n'))[-1] == "one,a\ntwo"
+
+
+@pytest.mark.parametrize("name", ["ascii_tildes", "colour_text", "emoji", "plus_labels"])
+def test_a_file_is_read_as_typed(name):
+    lines = (CASES / f"{name}.csv").read_text("utf-8").splitlines()[1:]
+    rows = tacl_peft.inspect(CASES / f"{name}.csv", rows=True)
+    assert [f"{row.texts[0]},{row.label}" for row in rows] == lines
+
+
+@pytest.mark.parametrize(
+    "text", ["a +AGEAYgBj- b +ZeVnLIqe- c", "<meta charset=shift_jis> C:\\x ~"]
+)
+def test_ascii_is_never_another_encoding(write, text):
+    assert texts_in(write(f"text,label\n{text},a\n{text},b\n")) == [text, text]
+
+
+def test_texts_that_differ_in_an_emoji_are_no_duplicates(inputs):
+    assert tacl_peft.inspect(CASES / "emoji.csv", model=inputs.model).duplicates == 0
+
+
+@pytest.mark.parametrize(
+    ("labels", "are_scores"),
+    [
+        ("1.1 1.2 1.10 2.1", False),
+        ("1.1 1.2 2.1 3.4", False),
+        ("3.9 3.10 3.11", False),
+        ("0.5 1 1.5 4", True),
+        ("0.1 0.2 0.9", True),
+        ("1 1.2 1.4 1.6 1.8 2 2.2", True),
+    ],
+)
+def test_numbers_that_may_be_versions_need_the_kind(write, labels, are_scores):
+    path = write("text,label\n" + "".join(f"a b,{label}\n" for label in labels.split() * 4))
+    if are_scores:
+        assert isinstance(tacl_peft.inspect(path, rows=True)[0].label, float)
+        return
+    for own in path, CASES / "version_labels.csv":
+        with pytest.raises(InputError, match="--kind classification"):
+            texts_in(own)
+    rows = tacl_peft.inspect(path, rows=True, kind="classification")
+    assert {row.label for row in rows} == set(labels.split())
+
+
+def test_a_last_row_that_says_total_is_kept_if_its_label_is_a_class(write):
+    assert texts_in(write("text,label\nadd them,1\ntake away,2\nsum,1\n"))[-1] == "sum"
+
+
+def test_a_folder_with_a_public_tasks_name_is_not_passed_over(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    tiny.write_task(tmp_path / "cr/mine.csv", 8)
+    tiny.write_task(tmp_path / "copies/cr/train.csv", 12, ("negative", "positive"))
+    settings = {"local": "copies"}
+    with pytest.raises(InputError, match=r"\./cr for yours, or public:cr"):
+        texts_in("cr@4", settings=settings)
+    assert len(texts_in("./cr")) == 8 and len(texts_in("public:cr", settings=settings)) == 12
+    monkeypatch.chdir("copies")  # where the folder is the public task's own copy
+    assert len(texts_in("cr", settings={"local": "."})) == 12
 
 
 @pytest.mark.parametrize("separator", ",;\t")

@@ -1,6 +1,7 @@
 """Several labels a row: every way to write them, their splits and their metrics."""
 
 import json
+from contextlib import nullcontext
 
 import datasets
 import numpy as np
@@ -118,15 +119,18 @@ def test_lists_of_one_label_stay_classes():
 
 
 @pytest.mark.parametrize(
-    ("labels", "warns"),
+    ("labels", "is_refused"),
     [
         (["a", "b", "c", "d", "a b", "a c", "b c", "b d", "a c d"], True),
         (["card lost", "card found", "top up", "pin change", "late refund", "new account"], False),
     ],
 )
-def test_many_values_like_spaced_tags_get_a_warning(labels, warns, caplog):
-    rows_of(pd.DataFrame({"text": "Some words here", "label": labels}))
-    assert ("look like tags" in caplog.text) == warns
+def test_many_values_like_spaced_tags_need_the_kind(labels, is_refused):
+    frame = pd.DataFrame({"text": "Some words here", "label": labels})
+    for kind in None, "multilabel":
+        with pytest.raises(InputError, match="look like tags") if is_refused else nullcontext():
+            assert len(rows_of(frame, kind=kind)) == len(labels)
+    assert [row.label for row in rows_of(frame, kind="classification")] == labels
 
 
 def test_test_rows_may_have_another_layout_and_labels_of_their_own(saved, caplog):

@@ -4,7 +4,7 @@ import pytest
 from tacl_peft.data.kinds import Classification
 from tacl_peft.data.leaks import row_key
 from tacl_peft.data.samplers import shuffled_batches
-from tacl_peft.data.splits import draw, fold_numbers, hold_out
+from tacl_peft.data.splits import draw, hold_out
 from tacl_peft.data.task import Rows
 
 CLASSES = Classification(tuple("abcde"))
@@ -59,15 +59,16 @@ def test_different_rows_are_not_repeats(one, other):
     assert row_key(one) != row_key(other)
 
 
-@pytest.mark.parametrize(("likeness", "together"), [(0.85, True), (1, False)])
-def test_near_duplicates_of_one_class_share_a_fold(likeness, together):
-    things = ["parcel", "invoice", "password", "refund", "charger", "address", "coupon", "warranty"]
-    texts = [
-        (f"{thing}, {thing}s: where is my {thing}{end}",)
-        for thing in things
-        for end in ("", " now")
-    ]
-    rows = Rows(texts, np.zeros(16, int), CLASSES)
-    folds = fold_numbers(rows, 4, 0, likeness)
-    assert np.bincount(folds).tolist() == [4] * 4
-    assert (folds[::2] == folds[1::2]).all() == together
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        ("so 😀", "so 😡"),
+        ("ok 👍🏻", "ok 👍🏿"),
+        ("fine :)", "fine :("),
+        ("in C++", "in C#"),
+        ("€5", "£5"),
+    ],
+)
+def test_texts_that_differ_in_a_symbol_are_different(one, other):
+    assert row_key((one,)) != row_key((other,))
+    assert row_key((one,)) == row_key((f" {one.upper()}!",))

@@ -21,7 +21,6 @@ CUDA = torch.device("cuda")
 def _nothing_left_behind():
     yield
     torch.cuda.set_sync_debug_mode("default")
-    torch.cuda.set_per_process_memory_fraction(1.0)
     torch.cuda.empty_cache()
 
 
@@ -72,10 +71,11 @@ def test_two_runs_give_the_same_bits(name, lora):
 
 def test_encoding_waits_for_the_card_as_often_for_many_rows_as_for_few():
     engine, waits = tiny.engine(device=CUDA), []
+    adapter = tiny.adapter(engine)  # the base alone has nothing to send
     for rows in 10, 10, 1000:  # the first call also sets libraries up
         torch.cuda.set_sync_debug_mode("warn")
         with pytest.warns(UserWarning, match="synchronizing") as caught:
-            engine.features([{}, {}], tiny.examples(rows))
+            engine.features([adapter, adapter], tiny.examples(rows))
         torch.cuda.set_sync_debug_mode("default")
         waits.append(len(caught))
     assert waits[1] == waits[2] == 2  # for the adapters to arrive, and for the vectors
@@ -93,4 +93,5 @@ def test_twenty_jobs_on_bert_base_fit_8_gb(caplog, trust_the_estimate):
     jobs = [tiny.job(seed=seed, batch=32, longest=128, rate=5e-4) for seed in range(20)]
     assert all(engine.train(jobs))
     assert torch.cuda.max_memory_reserved() <= 7 * 10**9
+    assert torch.cuda.get_per_process_memory_fraction() == 1
     assert ("Out of memory" in caplog.text) != trust_the_estimate

@@ -61,13 +61,17 @@ def test_auto_takes_the_cpu_on_a_mac_or_where_no_kernel_runs(monkeypatch, caplog
     assert advice in caplog.text
 
 
-def test_a_card_is_capped_below_what_is_free_and_a_base_that_does_not_fit_is_explained(monkeypatch):
-    shares = []
+@pytest.mark.parametrize(("before", "during"), [(1.0, 0.475), (0.25, 0.25)])
+def test_a_card_is_capped_only_meanwhile_and_a_base_that_does_not_fit_is_explained(
+    monkeypatch, before, during
+):
+    shares = [before]
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda device: (4e9, 8e9))
     monkeypatch.setattr(torch.cuda, "memory_reserved", lambda device: 0)
+    monkeypatch.setattr(torch.cuda, "get_per_process_memory_fraction", lambda _: shares[-1])
     monkeypatch.setattr(
         torch.cuda, "set_per_process_memory_fraction", lambda s, _: shares.append(s)
     )
     with pytest.raises(TaclError, match="does not fit"), moving_to(torch.device("cuda")):
         raise torch.OutOfMemoryError
-    assert 0.4 < shares[0] < 0.5
+    assert shares == pytest.approx([before, during, before])

@@ -145,7 +145,7 @@ def test_after_bf16_the_merge_is_in_fp32_with_the_runs_own_scale(run, inputs, tm
     expected = 5 * delta[f"{name}.lora_B"] @ delta[f"{name}.lora_A"]
     assert expected.abs().max() > 1e-3
     torch.testing.assert_close(merged - original, expected, atol=1e-6, rtol=0)
-    assert transformers.AutoTokenizer.from_pretrained(tmp_path / "encoder").model_max_length == 20
+    assert transformers.AutoTokenizer.from_pretrained(tmp_path / "encoder").model_max_length == 66
 
 
 def test_a_moved_export_works_alone_in_a_fresh_process(run, inputs, tmp_path):

@@ -1,12 +1,16 @@
 """ONNX folders, read back by ONNX Runtime and `tokenizers` alone."""
 
 import json
+import pickle
+import shutil
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
+import tokenizers
 
 import tacl_peft
 from tacl_peft.exporting.formats import onnx
@@ -57,7 +61,44 @@ def test_int8_reports_its_cost_and_its_card_runs_without_torch(run, tmp_path):
 
     code = "import sys; sys.modules.update(torch=None, transformers=None)\n"
     code += card_code(done.path, _=texts[0])
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == small[0]
+    printed = subprocess.check_output([sys.executable, "-c", code], text=True, cwd=tmp_path)
+    assert printed.strip() == small[0]
+    assert "`pip install onnxruntime tokenizers`" in (done.path / "README.md").read_text()
+    config = json.loads((done.path / "config.json").read_text())
+    assert config["architectures"] == ["BertForSequenceClassification"]
+
+
+def test_int8_keeps_the_accuracy_that_it_promises_and_pickles(run, inputs, tmp_path):
+    settings = {"pooling": "mean", "final.seeds": 1}
+    run(curriculum=[], test=inputs.fresh, settings=settings)
+    done = tacl_peft.export(
+        tmp_path / "run", tmp_path / "int8", format="onnx-int8", min_accuracy=0.8
+    )
+    assert tacl_peft.evaluate(done.path, inputs.fresh).threshold == done.threshold
+    full = tacl_peft.export(tmp_path / "run", tmp_path / "fp32", min_accuracy=0.8)
+    assert full.threshold.min_score != done.threshold.min_score
+
+    model = tacl_peft.load(done.path)
+    shutil.rmtree(done.path)
+    again = pickle.loads(pickle.dumps(model))
+    assert (again.predict_proba(TEXTS) == model.predict_proba(TEXTS)).all()
+
+    run("folds", curriculum=[], folds=2, settings=settings)
+    with pytest.raises(tacl_peft.InputError, match="--test or --folds 1"):
+        tacl_peft.export(tmp_path / "folds", done.path, format="onnx-int8", min_accuracy=0.8)
+
+
+def test_the_card_compiles_a_tokenizer_that_needs_it(run, tmp_path, monkeypatch):
+    """From tokenizers 1.0 on, which cannot be installed beside transformers."""
+    run(curriculum=[])
+    (done,) = exported(tmp_path, "onnx")
+    expected, real = run_card(done.path)["answer"], tokenizers.Tokenizer
+
+    def from_file(path):
+        return SimpleNamespace(compile=lambda: real.from_file(path))
+
+    monkeypatch.setattr(tokenizers, "Tokenizer", SimpleNamespace(from_file=from_file))
+    assert run_card(done.path)["answer"] == expected
 
 
 def test_the_card_of_a_regression_takes_a_pair(run, inputs, tmp_path):

@@ -49,6 +49,8 @@ def test_an_export_adds_the_prompt_by_itself_and_once(run, inputs, tmp_path):
             tacl_peft.export(tmp_path / "run", tmp_path / layout, format=layout).difference < 1e-2
         )
         tokenizer = AutoTokenizer.from_pretrained(tmp_path / layout)
+        saved = json.loads((tmp_path / layout / "tokenizer_config.json").read_text())
+        assert saved["tokenizer_class"] == "PreTrainedTokenizerFast"  # which transformers 4 knows
         coded = tokenizer("da", "de")
         assert tokenizer.decode(coded["input_ids"]) == "[CLS] ba be da [SEP] de [SEP]"
         assert coded["token_type_ids"] == [0, 0, 0, 0, 0, 1, 1]

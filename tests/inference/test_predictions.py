@@ -1,4 +1,5 @@
 import gc
+import io
 import sys
 from collections import Counter
 from itertools import islice
@@ -9,19 +10,20 @@ import pytest
 from sklearn.metrics import f1_score
 
 import tacl_peft
-from tacl_peft.data.reading import decoding, table
+from tacl_peft.data.reading import files, table
+from tacl_peft.views.terminal import evaluation_tables
 
 
 def test_a_run_and_its_exports_predict_and_score_alike(run, inputs, tmp_path):
     run(curriculum=inputs.sources[:1])
-    truth = pd.read_csv(inputs.target)
-    expected = tacl_peft.predict(tmp_path / "run", inputs.target)
+    truth = pd.read_csv(inputs.fresh)
+    expected = tacl_peft.predict(tmp_path / "run", inputs.fresh)
     assert [p.row["text"] for p in expected] == list(truth.text)
     score = f1_score(truth.label, [p.label for p in expected], average="macro")
-    assert tacl_peft.evaluate(tmp_path / "run", inputs.target).score == pytest.approx(score)
+    assert tacl_peft.evaluate(tmp_path / "run", inputs.fresh).score == pytest.approx(score)
     for layout in "merged", "adapter":
         path = tacl_peft.export(tmp_path / "run", tmp_path / layout, format=layout).path
-        found = tacl_peft.predict(path, inputs.target)
+        found = tacl_peft.predict(path, inputs.fresh)
         assert [p.score for p in found] == pytest.approx([p.score for p in expected], abs=1e-4)
         assert tacl_peft.evaluate(path, truth).score == pytest.approx(score)
     tacl_peft.export(tmp_path / "run", tmp_path / "encoder", format="encoder")
@@ -70,15 +72,17 @@ def test_top_k_and_min_score(run, inputs, tmp_path):
 
 @pytest.mark.slow
 def test_a_stream_answers_before_its_input_ends_and_in_flat_memory(run, tmp_path, monkeypatch):
-    class Endless:
-        def read(self, size):
-            return b'{"text": "ba be bi", "kept": 1}\n' * (size // 32)
+    class Endless(io.RawIOBase):
+        def readable(self):
+            return True
 
-        read1 = read
+        def readinto(self, buffer):
+            buffer[:32] = b'{"text": "ba be bi", "kept": 1}\n'
+            return 32
 
     run(curriculum=[])
     monkeypatch.setattr(sys, "stdin", SimpleNamespace(buffer=Endless(), isatty=lambda: False))
-    monkeypatch.setattr(decoding, "_HEAD_BYTES", 4096)
+    monkeypatch.setattr(files, "_HEAD_BYTES", 4096)
     monkeypatch.setattr(table, "CHUNK_ROWS", 64)
     stream, blocks = tacl_peft.predict(tmp_path / "run", "-", stream=True), []
     for _ in range(2):
@@ -95,13 +99,15 @@ def test_a_fault_late_in_the_input_leaves_the_old_output(run, tmp_path, monkeypa
     (tmp_path / "new.jsonl").write_text('{"text": "ba"}\n' * 4 + '{"text": "be", "late": 1}\n')
     (tmp_path / "out.csv").write_text("old")
     with pytest.raises(tacl_peft.InputError, match=r"'late'.*JSON Lines"):
-        tacl_peft.predict(tmp_path / "run", tmp_path / "new.jsonl", output=tmp_path / "out.csv")
+        tacl_peft.predict(
+            tmp_path / "run", tmp_path / "new.jsonl", output=tmp_path / "out.csv", force=True
+        )
     assert (tmp_path / "out.csv").read_text() == "old"
 
 
 def test_scores_by_class_count_an_unseen_label_as_wrong(run, inputs, tmp_path):
     run(curriculum=[])
-    truth = pd.read_csv(inputs.target)
+    truth = pd.read_csv(inputs.fresh)
     truth.loc[:4, "label"] = "refund"
     answers = [p.label for p in tacl_peft.predict(tmp_path / "run", truth)]
     found = tacl_peft.evaluate(tmp_path / "run", truth)
@@ -111,3 +117,19 @@ def test_scores_by_class_count_an_unseen_label_as_wrong(run, inputs, tmp_path):
     assert found.confusion == [[pairs[true, given] for given in names] for true in names]
     assert found.classes[3] == tacl_peft.ClassScore("refund", 0, 0, 0, 5)
     assert found.score == pytest.approx(sum(own.f1 for own in found.classes) / 4)
+
+
+def test_evaluate_leaves_out_the_rows_that_the_model_trained_on(run, inputs, tmp_path):
+    result = run(curriculum=[], settings={"final.seeds": 1})
+    found = tacl_peft.evaluate(tmp_path / "run", inputs.target)
+    assert (found.rows, found.left_out) == (24, 72)
+    assert found.score == pytest.approx(result.test.direct)
+    assert "Left out 72 rows" in evaluation_tables(found)
+    run("folds", curriculum=[], folds=2)
+    shouted = pd.read_csv(inputs.target).map(str.upper).iloc[::-1]
+    with pytest.raises(tacl_peft.InputError, match="trained on every row"):
+        tacl_peft.evaluate(tmp_path / "folds", shouted)
+    for name in "run", "folds":
+        model = tacl_peft.export(tmp_path / name, tmp_path / f"{name}-model").path
+        with pytest.raises(tacl_peft.InputError, match="would be too high"):
+            tacl_peft.evaluate(model, shouted)

@@ -47,9 +47,8 @@ def test_the_command_line_trains_shows_predicts_and_reports(inputs, tmp_path):
     assert f"mean score of {100 * result['score']:.1f}" in call("show", run)
     lines = call("predict", run, inputs.target, "--task", "c", "--json").splitlines()
     assert {json.loads(line)["label"] for line in lines} <= {"no", "yes"} and len(lines) == 96
-    assert (
-        json.loads(call("evaluate", run, inputs.sources[1], "--task", "b", "--json"))["rows"] == 60
-    )
+    scored = json.loads(call("evaluate", run, inputs.sources[1], "--task", "b", "--json"))
+    assert (scored["rows"], scored["left_out"]) == (15, 45)
     page = (run / "report.html").read_text()
     assert all(f"<figcaption><b>{name}</b>" in page for name in "abc") and "a and b" in page
 

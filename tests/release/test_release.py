@@ -113,7 +113,7 @@ def test_a_finished_run_opens_and_its_command_gives_its_result(release, name, no
 @each_release
 def test_a_comparison_opens_and_its_command_gives_its_tables(release, no_training):
     found = printed(*release["commands"]["comparison"], "-o", "finished/comparison")
-    assert_holds(found, release["printed"]["comparison"], 1e-9)
+    assert_holds(found, release["printed"]["comparison"], 0.01)  # intervals are drawn anew
 
 
 @each_of(KILLED)
@@ -170,3 +170,28 @@ def test_a_releases_run_is_reviewed_and_gone_on_from(release, name):
     assert tacl_peft.review(run, rows=1)[0].line > 1
     old, new = tacl_peft.show(run, quiet=True), tacl_peft.train(from_=run, output="new")
     assert (new.curriculum, new.growth.rows) == (old.curriculum, 0)
+
+
+@pytest.mark.slow
+def test_a_run_whose_near_copies_straddled_its_split_goes_on_with_none_that_do(release):
+    command, old = release["commands"]["quarter"], release["printed"]["quarter"]
+    assert printed(*command, "-o", "killed/quarter")["test"]["near_copies"] == 0
+    assert Path("killed/quarter/finals.old1/direct.safetensors").exists()
+    assert (
+        printed(*command, "-o", "finished/quarter", "--set", "budget=9")["test"]["near_copies"] == 0
+    )
+    assert json.loads(Path("finished/quarter/result.json.old1").read_text()) == old
+
+
+@pytest.mark.parametrize("name", ["folds", "quarter", "heads"])
+def test_a_changed_label_still_makes_it_another_run(release, name):
+    path = Path("data/tickets.csv")
+    path.write_bytes(path.read_bytes().replace(b",bug", b",billing", 1))
+    done = CliRunner().invoke(main, [*release["commands"][name], "-o", f"finished/{name}"])
+    assert done.exit_code == 2 and "other rows" in done.output
+
+
+@each_release
+def test_evaluate_knows_the_rows_that_a_releases_run_trained_on(release):
+    with pytest.raises(tacl_peft.InputError, match="trained on every row"):
+        tacl_peft.evaluate("finished/folds", "data/tickets.csv")

@@ -1,5 +1,6 @@
 """`train --from`: the settings that a run takes from an older one."""
 
+from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -7,20 +8,26 @@ from typing import Any
 from tacl_peft.config import CUSTOM, Config
 from tacl_peft.curriculum import MLM
 from tacl_peft.data.catalogue.public_tasks import DEFAULT_GROUP
-from tacl_peft.data.spec import MEMORY
+from tacl_peft.data.spec import MEMORY, PUBLIC
 from tacl_peft.errors import InputError
 from tacl_peft.runs.folder import RunFolder
+from tacl_peft.runs.identity import Start
+from tacl_peft.settings import DATA_RULES, flattened
 
 
-def inherited(old: RunFolder, output: Path, given: dict[str, Any]) -> dict[str, Any]:
+def inherited(
+    old: RunFolder, output: Path, given: dict[str, Any], overrides: Mapping[str, Any]
+) -> dict[str, Any]:
     """Give the settings that make the old run's config that of a `train` on its winner."""
     result, config, identity = old.target_result("--from"), old.config(), old.identity()
     if output.resolve() == old.path.resolve():
         raise InputError(f"{output} is the run to go on from, and it is kept. Choose another -o.")
     start, task = identity.starts[0].found(old.path), identity.tasks[0]
-    settings = {
+    asked = given | dict(overrides)
+    settings: dict[str, Any] = {
+        **flattened(DATA_RULES),
         "model": start.location,
-        "revision": None if "model" in given else start.revision,
+        "revision": start.revision,
         "pooling": start.pooling,
         "prompt": start.prompt,
         "precision": "auto",
@@ -30,15 +37,21 @@ def inherited(old: RunFolder, output: Path, given: dict[str, Any]) -> dict[str, 
             asdict(own) | {"tasks": ["target" if n == task.name else n for n in own.tasks]}
             for own in result.stages
         ],
-        "target.kind": task.kind.name,
-        "target.metric": task.metric,
     }
+    if not _is_same_base(asked.get("model", start.location), start):
+        settings |= {"revision": None, "pooling": "auto", "prompt": "auto"}
+    if asked.get("target.kind", task.kind.name) == task.kind.name:
+        settings["target.metric"] = task.metric
+    if isinstance(config.describe, Path) and not config.describe.expanduser().exists():
+        settings["describe"] = identity.descriptions or config.describe
     if config.strategy.startswith(CUSTOM):  # no config holds the user's own objects
         settings["strategy"] = "greedy"
     if config.probe_name().startswith(CUSTOM):
         settings["probe.name"] = None
     if identity.command == "search" and not config.tasks:
-        settings["tasks"] = DEFAULT_GROUP  # whose rows are then read as the search read them
+        settings["tasks"] = (
+            PUBLIC + DEFAULT_GROUP
+        )  # whose rows are then read as the search read them
     if identity.command == "train":
         settings |= _as_written(config)
     if all(own.tasks != [MLM] for own in result.stages) or _is_gone(config, "unlabelled"):
@@ -49,6 +62,18 @@ def inherited(old: RunFolder, output: Path, given: dict[str, Any]) -> dict[str, 
     if "target" in given:
         settings["target.task"] = given.pop("target")
     return settings
+
+
+def _is_same_base(model: Any, start: Start) -> bool:
+    """Say whether `-m` names the old run's base, where it was or where it has moved to."""
+    if not isinstance(model, str) or model == start.location:
+        return model in (start.location, [start.location])
+    folder = Path(model).expanduser().resolve()
+    return (
+        folder.name == Path(start.location).name
+        if start.is_missing
+        else str(folder) == start.location
+    )
 
 
 def _as_written(config: Config) -> dict[str, Any]:

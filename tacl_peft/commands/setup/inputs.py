@@ -1,7 +1,7 @@
 """What the set-up needs of the rows that a command has read."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
 
@@ -20,10 +20,16 @@ class Inputs(ABC):
     named_rows: dict[str, Rows]  # all but the sources', which must not change during a run
     sources: Sources
     stages: tuple[Stage, ...]  # those whose sources were loaded
+    descriptions: dict[str, str] | None = field(default=None, kw_only=True)  # by label
 
     @abstractmethod
     def choose_starts(self, contest: Contest) -> list[Start]:
         """Choose the base and pooling of each model that the run trains."""
+
+    @property
+    def model_count(self) -> int:
+        """How many starts the run needs: one, and another for each outer fold."""
+        return 1
 
     def with_optional_sources(self, request: Request) -> Self:
         """Read the sources that nobody named, which may take minutes to download."""

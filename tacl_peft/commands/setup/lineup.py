@@ -12,7 +12,7 @@ from tacl_peft.curriculum import MLM, NAMES, Stage
 from tacl_peft.data.catalogue.public_tasks import CATALOGUE, DEFAULT_GROUP
 from tacl_peft.data.reading.columns import Hints
 from tacl_peft.data.samplers import SAMPLERS
-from tacl_peft.data.spec import Parser, Spec, named_apart, split
+from tacl_peft.data.spec import PUBLIC, Parser, Spec, named_apart, split
 from tacl_peft.errors import InputError, check_known, suggest
 from tacl_peft.multitasking.variants import VARIANTS
 
@@ -35,6 +35,11 @@ class Lineup:
     def has_mlm(self) -> bool:
         return any(stage.name == MLM for stage in self.stages)
 
+    def paths(self) -> list[Path]:
+        """List the files and folders that the tasks are read from."""
+        specs = filter(None, (*self.tasks, self.test, self.unlabelled, *self.sources))
+        return [path for spec in specs for path in spec.paths()]
+
     def is_against_names(self, stage: Stage) -> bool:
         return NAMES in stage.tasks and all(s.name != NAMES for s in self.tasks + self.sources)
 
@@ -45,7 +50,7 @@ class Lineup:
 
 
 def for_search(config: Config) -> Lineup:
-    given, parser = config.tasks or (TaskConfig(task=DEFAULT_GROUP),), parser_of(config)
+    given, parser = config.tasks or (TaskConfig(task=PUBLIC + DEFAULT_GROUP),), parser_of(config)
     target, listed = _resolve(parser, config.target, given)
     sources = _others(listed, target)
     stages: list[_Members] = [(spec,) for spec in sources]

@@ -10,13 +10,15 @@ from tacl_peft.data.class_weights import class_weights
 from tacl_peft.data.kinds import Levels
 from tacl_peft.data.multitask_splits import SplitTask, load_split_tasks
 from tacl_peft.data.sources import Sources
-from tacl_peft.data.splits import draw
+from tacl_peft.data.splits import Grouping, draw, split_groups
 from tacl_peft.data.task import Rows, Task
 from tacl_peft.data.unlabelled import less_test_text, read_unlabelled
 from tacl_peft.errors import InputError
 from tacl_peft.multitasking.variants import VARIANTS
 from tacl_peft.runs.identity import Start
 from tacl_peft.training.starts import Contest
+
+MLM_TEXT = "the unlabelled text"  # among a run's digests
 
 
 @dataclass(frozen=True)
@@ -31,10 +33,8 @@ class MultitaskInputs(Inputs):
 
 def read_multitask_inputs(request: Request, sources: Sources) -> MultitaskInputs:
     config, lineup, objects = request.config, request.lineup, request.objects
-    caps = config.test_rows, config.multitask.validation_rows
-    how = config.seed, config.multitask.one_split
-    splits, keys = load_split_tasks(lineup.tasks, objects, *caps, *how)
-    tasks, weights, named = [], [], {}
+    splits, keys = split_tasks(request, split_groups)
+    tasks, weights, named = [], [], named_splits(splits)
     for own in splits:
         task, labels, setting = own.task, own.train.labels, config.class_weights
         if task.kind.several or not task.kind.classes:
@@ -43,16 +43,36 @@ def read_multitask_inputs(request: Request, sources: Sources) -> MultitaskInputs
                 task = _in_one_softmax(task, labels, config.multitask.variant)
         tasks.append(task)
         weights.append(class_weights(setting, task, labels))
-        for part in "train", "validation", "test":
-            named[f"the {part} rows of {task.name}"] = getattr(own, part)
+    tested = [texts for split in splits for texts in split.test.texts]
     for spec in lineup.sources:
-        sources.add(spec, objects, keys, config.seed)
+        sources.add(spec, objects, keys, tested, config.seed)
         if spec.name not in sources.by_name:
             raise InputError(f"Every row of {spec.name} repeats one of --tasks. Try other stages.")
     text = _text_for_mlm(request, splits) if lineup.has_mlm else Rows.unlabelled([])
-    named["the unlabelled text"] = text
+    named[MLM_TEXT] = text
     common = tasks, [own.train for own in splits], named, sources, lineup.stages
     return MultitaskInputs(*common, splits, np.concatenate(weights), text)
+
+
+def split_tasks(request: Request, grouping: Grouping) -> tuple[list[SplitTask], set[str]]:
+    config = request.config
+    return load_split_tasks(
+        request.lineup.tasks,
+        request.objects,
+        config.test_rows,
+        config.multitask.validation_rows,
+        config.seed,
+        config.multitask.one_split,
+        grouping,
+    )
+
+
+def named_splits(splits: list[SplitTask]) -> dict[str, Rows]:
+    return {
+        f"the {part} rows of {split.task.name}": getattr(split, part)
+        for split in splits
+        for part in ("train", "validation", "test")
+    }
 
 
 def _in_one_softmax(task: Task, labels: np.ndarray, variant: str) -> Task:

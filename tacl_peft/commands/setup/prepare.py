@@ -10,6 +10,7 @@ import torch
 from tacl_peft.commands.setup import wiring
 from tacl_peft.commands.setup.inputs import Inputs
 from tacl_peft.commands.setup.lineup import Lineup
+from tacl_peft.commands.setup.older_splits import digests_as_stored, restart_unless_finished
 from tacl_peft.commands.setup.request import Request
 from tacl_peft.console import log, status
 from tacl_peft.data.sources import Sources
@@ -24,7 +25,7 @@ from tacl_peft.errors import InputError
 from tacl_peft.exporting.manifest import is_classifier
 from tacl_peft.files import check_writable
 from tacl_peft.runs.entries import Entry
-from tacl_peft.runs.identity import Identity, Start
+from tacl_peft.runs.identity import SPLIT_RULE, Identity, Start
 from tacl_peft.runs.journal import Journal, read_entries
 from tacl_peft.training.bases import Bases
 from tacl_peft.training.ledger import Ledger
@@ -46,6 +47,7 @@ class Setup(Generic[Read]):
     bases: Bases
     ranks: Ranks
     cut: int  # rows of the pools that are longer than the first start reads
+    stored_rows: dict[str, str]  # the digests that the run has; under an older rule, other splits'
     tally: Tally = field(default_factory=Tally)
 
     def engine(self, number: int = 0) -> Engine:
@@ -66,7 +68,10 @@ class Setup(Generic[Read]):
         with ExitStack() as held:
 
             def open_run() -> list[Entry]:
-                held.enter_context(run.opened(request.config, self.identity, request.force))
+                as_stored = replace(self.identity, rows=self.stored_rows)
+                held.enter_context(run.opened(request.config, as_stored, request.force))
+                if as_stored != self.identity:
+                    restart_unless_finished(run, request.config, self.identity)
                 return read_entries(run.journal)
 
             journal = Journal(ranks.from_first(open_run), run.journal if ranks.is_first else None)
@@ -85,13 +90,9 @@ def prepared(
     config = request.config.model_copy(update={"precision": precision})
     request = replace(request, config=config)
     with fresh_torch(), closing(Sources(config.half_leaks)) as sources:
+        if not request.earlier:
+            _refuse_classifiers(config.named_models(), config.revision)
         inputs = read(request, sources)
-        for model in filter(is_classifier, config.named_models()):
-            log.warning(
-                f"{model} is an exported classifier. As a base it loses its head, so the new model "
-                "knows only these rows and their classes. To add rows to an old model, put them in "
-                "its file, and run: tacl-peft train --from RUN --target grown.csv"
-            )
         bases = wiring.bases_of(config, device, request.lineup.has_mlm, inputs.pools)
         contest = wiring.contest_of(config, device, bases, request.started)
         if first_model:
@@ -99,7 +100,7 @@ def prepared(
         inputs = inputs.with_optional_sources(request)
         _check_names(request.lineup, inputs)
         status().phase = "Choosing the start"
-        identity = ranks.from_first(lambda: _identify(request, inputs, contest))
+        identity, stored_rows = ranks.from_first(lambda: _identify(request, inputs, contest))
         if any(rows != identity.rows for rows in ranks.share(inputs.digests)):
             raise InputError("The processes read different rows. Give each the same files.")
         start = identity.starts[0]
@@ -112,7 +113,17 @@ def prepared(
             f"Model {start.model}{prompt}, pooling {start.pooling}, mode {config.mode}, "
             f"{bases.engine(start).backend.name} back end."
         )
-        yield Setup(request, inputs, identity, bases, ranks, cut)
+        yield Setup(request, inputs, identity, bases, ranks, cut, stored_rows)
+
+
+def _refuse_classifiers(models: list[str], revision: str | None) -> None:
+    if exports := [name for name in models if name != "auto" and is_classifier(name, revision)]:
+        raise InputError(
+            f"{exports[0]} is an exported classifier. As a base it would lose its head, and may "
+            "have trained on the new test rows. To add rows to an old model, put them in its file, "
+            "and run: tacl-peft train --from RUN --target grown.csv\n"
+            "For a base that has only its curriculum, export with --format encoder."
+        )
 
 
 def _check_texts(base: Base, start: Start, task: Task, pool: Rows) -> int:
@@ -123,7 +134,8 @@ def _check_texts(base: Base, start: Start, task: Task, pool: Rows) -> int:
     if cut <= _CUTS_TO_WARN_OF * len(pool):
         log.info(f"{message}.")
     elif base.max_length < base.most_length:
-        log.warning(f"{message}. To read more, more slowly: --set max_length={base.most_length}")
+        more = f"--set max_length={base.most_length}"
+        log.warning(f"{message} in training. To train on more of them, more slowly: {more}")
     else:
         log.warning(f"{message}, the most that {start.model} takes.")
     return cut
@@ -138,7 +150,7 @@ def _check_names(lineup: Lineup, inputs: Inputs) -> None:
 
 def _settle(request: Request, device: torch.device) -> str:
     """Check the folders, and fix the precision: a run keeps the one that it began with."""
-    request.run.check_usable(request.force)
+    request.run.check_usable(request.input_paths(), request.force)
     store, wanted = request.config.store_folder(), request.config.precision
     check_writable(store / request.config.mode)
     if wanted == "auto" and request.earlier and (old := request.run.config_if_any()):
@@ -162,12 +174,16 @@ def _starts(request: Request, inputs: Inputs, contest: Contest) -> list[Start]:
     run, named = request.run.path, request.config.named_models()
     if request.earlier:
         given = named if len(named) == 1 else []
-        return [own.found(run, *given) for own in request.earlier.starts]
+        starts = [start.found(run, *given) for start in request.earlier.starts]
+        # Under an older rule, a tiny target may have had another number of folds.
+        return (starts + starts[:1] * inputs.model_count)[: inputs.model_count]
     return [own.seen_from(run) for own in inputs.choose_starts(contest)]
 
 
-def _identify(request: Request, inputs: Inputs, contest: Contest) -> Identity:
-    """Say what the run is made from. An old run is compared before any model loads."""
+def _identify(
+    request: Request, inputs: Inputs, contest: Contest
+) -> tuple[Identity, dict[str, str]]:
+    """Say what the run is made from, and give its stored digests. An old one is compared here."""
     stages = [stage.name for stage in inputs.stages]
     identity = Identity(
         request.command,
@@ -177,7 +193,11 @@ def _identify(request: Request, inputs: Inputs, contest: Contest) -> Identity:
         _starts(request, inputs, contest),
         request.defaults,
         inputs.sources.skipped,
+        SPLIT_RULE,
+        inputs.descriptions,
     )
-    if request.earlier:
-        request.run.check_same(request.config, identity)
-    return identity
+    if not request.earlier:
+        return identity, identity.rows
+    rows = digests_as_stored(request, inputs, request.earlier)
+    request.run.check_same(request.config, replace(identity, rows=rows))
+    return identity, rows

@@ -39,6 +39,15 @@ class Request:
     force: bool
     started: float
     older: RunFolder | None = None  # that `train --from` goes on from
+    config_path: Path | None = None
+
+    def input_paths(self) -> list[Path]:
+        """List the files and folders that the command reads."""
+        config = self.config
+        bases = [Path(name).expanduser() / "config.json" for name in config.named_models()]
+        given = (path for path in (self.config_path, config.describe) if isinstance(path, Path))
+        older = self.older.files() if self.older else []
+        return [*self.lineup.paths(), *bases, *map(Path.expanduser, given), *older]
 
     @property
     def searches(self) -> bool:
@@ -67,9 +76,9 @@ def make_request(
     kept = earlier.defaults if earlier else None
     if older and path:
         raise InputError("--from takes that run's config. Change it with flags or --set.")
-    layers = [inherited(older, output, given)] if older else []
-    path = older.settings if older else path
-    load = partial(load_config, Path(path) if path else None, *layers, given, settings, kept=kept)
+    layers = [inherited(older, output, given, settings)] if older else []
+    path = older.settings if older else Path(path) if path else None
+    load = partial(load_config, path, *layers, given, settings, kept=kept)
     config = load()
     lineup = LINEUPS[command](config)
     if config.effort == "auto":
@@ -79,7 +88,7 @@ def make_request(
         make_strategy = _maker(own["strategy"]) if "strategy" in own else choose_strategy(config)
         probes = choose_probes(config, own.get("probe"))
     asked = command, config, defaults_for(config, kept), lineup, objects
-    return Request(*asked, make_strategy, probes, run, earlier, force, started, older)
+    return Request(*asked, make_strategy, probes, run, earlier, force, started, older, path)
 
 
 def effort_of(command: str, device: str, kept: Mapping[str, Any] | None) -> str:

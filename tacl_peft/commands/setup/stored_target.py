@@ -1,20 +1,30 @@
 """A finished run's target, read again."""
 
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from tacl_peft.commands.setup.lineup import for_target_alone
+from tacl_peft.commands.setup.older_splits import target_digests
 from tacl_peft.commands.setup.request import as_settings
 from tacl_peft.commands.setup.target_inputs import POOL, TEST_ROWS, target_of
 from tacl_peft.config import Config, TaskConfig
 from tacl_peft.data.spec import MEMORY, split
-from tacl_peft.data.target import Target
-from tacl_peft.data.task import Rows
+from tacl_peft.data.task import Rows, Task
 from tacl_peft.errors import InputError
 from tacl_peft.runs.folder import RunFolder
+from tacl_peft.runs.identity import SPLIT_RULE
 
 
-def read_again(run: RunFolder, target: Any = None, test: Any = None) -> tuple[Target, Rows]:
-    """Give the target, and the rows of its table that the run used, if they are as they were.
+@dataclass(frozen=True)
+class StoredTarget:
+    task: Task
+    rows: Rows  # those of its table that the run used
+    paths: list[Path]  # that were read
+
+
+def read_again(run: RunFolder, target: Any = None, test: Any = None) -> StoredTarget:
+    """Read a run's target, if its rows are as they were.
 
     `target` and `test` stand in for a file that has moved, or for a DataFrame.
     """
@@ -29,14 +39,16 @@ def read_again(run: RunFolder, target: Any = None, test: Any = None) -> tuple[Ta
         raise InputError(
             f"{error}\nIf the rows of {run.path} have moved: --target, --test"
         ) from error
-    digests = run.identity().rows
-    is_same = found.whole.pool.digest() == digests[POOL]
-    if not is_same or (not config.test and found.test.digest() != digests[TEST_ROWS]):
+    stored, limit = run.identity(), lineup.tasks[0].limit
+    digests = {POOL: found.whole.pool.digest(), TEST_ROWS: found.test.digest()}
+    if stored.split_rule != SPLIT_RULE:
+        digests = target_digests(found, config, limit, stored.rows)
+    if any(digests[key] != stored.rows[key] for key in ([POOL] if config.test else digests)):
         raise InputError(
             f"{lineup.tasks[0].location} has changed since {run.path} was trained. Give the old "
             f"rows with --target, or train on the new ones: tacl-peft train --from {run.path}"
         )
-    return found, found.whole.pool if lineup.tasks[0].limit else found.rows
+    return StoredTarget(found.task, found.whole.pool if limit else found.rows, lineup.paths())
 
 
 def _placed(config: Config, key: str, place: str | None) -> TaskConfig | None:

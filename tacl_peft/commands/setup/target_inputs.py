@@ -12,7 +12,7 @@ from tacl_peft.config import Config
 from tacl_peft.console import log, progress
 from tacl_peft.curriculum import Stage
 from tacl_peft.data.class_weights import class_weights
-from tacl_peft.data.label_names import label_texts
+from tacl_peft.data.label_names import label_texts, read_descriptions
 from tacl_peft.data.loading import Objects
 from tacl_peft.data.sources import Sources
 from tacl_peft.data.spec import Spec
@@ -39,11 +39,14 @@ class TargetInputs(Inputs):
     tuning: TunerSettings
     keys: Set[str]  # of all the target's rows, for the leak filter
 
+    @property
+    def model_count(self) -> int:
+        return len(self.target.parts)
+
     def with_optional_sources(self, request: Request) -> Self:
         lineup, sources = request.lineup, self.sources
-        _read_sources(
-            request, [spec for spec in lineup.sources if spec.optional], sources, self.keys
-        )
+        optional = [spec for spec in lineup.sources if spec.optional]
+        _read_sources(request, optional, sources, self.target, self.keys)
         absent = [spec.name for spec in lineup.sources if spec.name not in sources.by_name]
         stages = tuple(filter(None, (_less(stage, absent, lineup) for stage in lineup.stages)))
         if absent and not (request.searches and stages):
@@ -64,9 +67,12 @@ class TargetInputs(Inputs):
         return less_test_text(self.unlabelled, part.test.texts) if self.unlabelled else part.pool
 
 
+def splitting_of(config: Config) -> Splitting:
+    return Splitting(config.folds, config.test_rows, config.seed)
+
+
 def target_of(config: Config, lineup: Lineup, objects: Objects) -> tuple[Target, set[str]]:
-    splitting = Splitting(config.folds, config.test_rows, config.seed, config.fold_likeness)
-    return load_target(lineup.tasks[0], lineup.test, objects, splitting, config.other)
+    return load_target(lineup.tasks[0], lineup.test, objects, splitting_of(config), config.other)
 
 
 def read_target_inputs(request: Request, sources: Sources) -> TargetInputs:
@@ -76,7 +82,8 @@ def read_target_inputs(request: Request, sources: Sources) -> TargetInputs:
     log.info(_describe(target))
     class_weights(config.class_weights, task, pool.labels)  # or refuses the setting
     named, unlabelled = {POOL: pool, TEST_ROWS: target.test}, None
-    meanings = label_texts(task, config.describe)
+    descriptions = read_descriptions(task, config.describe)
+    meanings = label_texts(task, descriptions)
     if config.describe is not None:
         if config.as_published or not config.name_weight:
             raise InputError(
@@ -87,11 +94,11 @@ def read_target_inputs(request: Request, sources: Sources) -> TargetInputs:
     if lineup.unlabelled:
         unlabelled = read_unlabelled(lineup.unlabelled, objects, task, config.seed)
         named["the unlabelled text"] = unlabelled
-    _read_sources(request, [spec for spec in lineup.sources if not spec.optional], sources, keys)
+    required = [spec for spec in lineup.sources if not spec.optional]
+    _read_sources(request, required, sources, target, keys)
     tuning = tuner_settings(config, bool(target.folds), meanings)
-    inputs = TargetInputs(
-        [task], [pool], named, sources, lineup.stages, target, unlabelled, tuning, keys
-    )
+    common = [task], [pool], named, sources, lineup.stages
+    inputs = TargetInputs(*common, target, unlabelled, tuning, keys, descriptions=descriptions)
     for part in target.parts:
         if not inputs.text_for_mlm(part):
             raise InputError("Every text in --unlabelled is a test text. Give it other texts.")
@@ -109,11 +116,13 @@ def _less(stage: Stage, absent: Collection[str], lineup: Lineup) -> Stage | None
 
 
 def _read_sources(
-    request: Request, specs: list[Spec], sources: Sources, target_keys: Set[str]
+    request: Request, specs: list[Spec], sources: Sources, target: Target, target_keys: Set[str]
 ) -> None:
     """Fill `sources`. A new search skips those of `default` that fail, and an old one the same."""
     config, earlier = request.config, request.earlier
     halves = request.searches and config.strategy == "halving"
+    # Where most test rows follow a template that training has too, a source's copies add nothing.
+    tested = target.test.texts if 2 * target.near_copies < len(target.test) else []
     for spec in progress(specs, "Reading sources", "task"):
         may_skip = spec.optional and request.searches
         if may_skip and earlier and earlier.has_skipped(spec.name):
@@ -122,7 +131,9 @@ def _read_sources(
             continue
         limit = spec.limit or (config.rows_in_reach() if halves or spec.optional else None)
         try:
-            sources.add(replace(spec, limit=limit), request.objects, target_keys, config.seed)
+            sources.add(
+                replace(spec, limit=limit), request.objects, target_keys, tested, config.seed
+            )
         except InputError as error:
             if isinstance(error, NeedsHintError) and not spec.public:
                 raise InputError(f"{error}\n{_FLAGS_FOR_A_SOURCE}") from error

@@ -23,6 +23,7 @@ def fetch(files: Files, split: str) -> Path:
 
 def _from_hub(repository: str, revision: str, path: str) -> Path:
     from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
+    from huggingface_hub.errors import LocalEntryNotFoundError
 
     cached = try_to_load_from_cache(repository, path, revision=revision, repo_type="dataset")
     if isinstance(cached, str):
@@ -31,11 +32,12 @@ def _from_hub(repository: str, revision: str, path: str) -> Path:
     download = partial(hf_hub_download, repository, path, revision=revision, repo_type="dataset")
     try:
         return Path(download())
-    except Exception as error:  # the client has retried all but a failure of the file's own request
+    except LocalEntryNotFoundError:
+        raise  # the client has tried again already
+    except Exception as error:  # which it does not after a server error on the file's own request
         if (status_of(error) or 0) < HTTPStatus.INTERNAL_SERVER_ERROR:
             raise
-    time.sleep(_FIRST_WAIT_SECONDS)
-    return Path(download())
+        return Path(download())
 
 
 def _from_github(repository: str, commit: str, path: str) -> Path:

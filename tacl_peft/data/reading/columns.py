@@ -21,7 +21,7 @@ _LABEL_NAMES = (
     "sentiment",
     "is_duplicate",
 )
-_SCORE_NAMES = ("score", "rating", "similarity")
+SCORE_NAMES = ("score", "rating", "similarity")
 _LIST_NAMES = ("tags", "categories", "topics", "intents", "classes")
 _OF_SEVERAL = ("label", "labels", *_LIST_NAMES)
 _MARKS = dict.fromkeys((1, "true", "yes", "y", "x", "\N{CHECK MARK}"), True)
@@ -31,7 +31,7 @@ _PROSE_NAMES = (
     *("message", "body", "comment", "content", "description", "review", "subject", "title"),
     *("utterance", "query", "question", "feedback", "tweet", "summary", "input"),
 )
-COLUMN_NAMES = frozenset(("label", *_LABEL_NAMES, *_SCORE_NAMES, *_TEXT_NAMES, *_PROSE_NAMES))
+COLUMN_NAMES = frozenset(("label", *_LABEL_NAMES, *SCORE_NAMES, *_TEXT_NAMES, *_PROSE_NAMES))
 _ID_NAMES = ("id", "idx", "index", "no", "number")
 _PAIR_NAMES = (
     ("text_a", "text_b"),
@@ -87,9 +87,9 @@ def label_column(table: Table, hints: Hints) -> str:
     others = [name for name in table.columns if name not in hints.text and _is_own(table, name)]
     lists = [n for n in others if n.casefold() in ("labels", *_LIST_NAMES) or _has_lists(table, n)]
     repeating = [name for name in others if _repeats(table, name)]
-    named = [name for name in others if name.casefold() in (*_LABEL_NAMES, *_SCORE_NAMES)]
+    named = [name for name in others if name.casefold() in (*_LABEL_NAMES, *SCORE_NAMES)]
     # A score is often only a remark on the row, and a topic as likely a label as a category is.
-    is_weak = all(name.casefold() in _SCORE_NAMES for name in named) and not _named_pair(table)
+    is_weak = all(name.casefold() in SCORE_NAMES for name in named) and not _named_pair(table)
     rivals = [n for n in repeating if n.casefold() == "topic" or (is_weak and _has_words(table, n))]
     for candidates in (
         lists if hints.kind == "multilabel" else [],
@@ -187,15 +187,6 @@ def _rivals(table: Table, found: list[str], phrases: list[str], worded: list[str
 
 def _named_pair(table: Table) -> tuple[str, ...] | None:
     return next(filter(None, (find(table, names) for names in _PAIR_NAMES)), None)
-
-
-def some_of_own(table: Table, names: Sequence[str]) -> tuple[str, ...] | None:
-    """Give a model's columns, if the table has some, and no other that could stand for the rest."""
-    found = [(find(table, [name]) or (name,))[0] for name in names]
-    others = (name for name in table.columns if name not in found)
-    if table.columns.keys().isdisjoint(found) or any(_is_prose(table, own, 2) for own in others):
-        return None
-    return tuple(found)
 
 
 def _beside_text(table: Table) -> list[str]:

@@ -1,6 +1,8 @@
 """Files to tables, a chunk at a time. In text files every cell stays text, so `007` survives."""
 
 import gzip
+import io
+import os
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -8,12 +10,13 @@ from contextlib import contextmanager
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
+from select import select
 from typing import IO, Any
 
+import chardet
 import clevercsv
 
 from tacl_peft.data.reading.columns import Hints
-from tacl_peft.data.reading.decoding import Lines
 from tacl_peft.data.reading.expansion import check_gzip, check_zip
 from tacl_peft.data.reading.json_rows import read_json
 from tacl_peft.data.reading.separated import read_lines, read_separated
@@ -25,6 +28,9 @@ SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".parquet", ".xlsx")  # what a fo
 _ALSO = (".txt", ".ndjson", ".xlsm")
 _NO_HINTS = Hints()
 _OF_FORMATS = zlib.error, zipfile.BadZipFile, clevercsv.Error
+_HEAD_BYTES = 16 * 2**20  # that decide the encoding, so that a file of any length can stream
+# Typed ASCII can pass for HZ or UTF-7, and UTF-8 may follow it. Only these hold no other bytes.
+_SEVEN_BIT = ("utf-8", "utf-16-le", "utf-16-be", "iso2022_jp_2")
 
 
 def stem_of(path: Path) -> str:
@@ -70,19 +76,38 @@ def read_stream(file: IO[bytes], source: str, suffix: str, hints: Hints) -> Iter
         raise InputError(message if suffix else f"{message} If each line is a text, give --lines.")
 
 
-def _chunks(file: IO[bytes], source: str, suffix: str, hints: Hints) -> Iterator[Table]:
+def _chunks(file: Any, source: str, suffix: str, hints: Hints) -> Iterator[Table]:
     if suffix == ".parquet":
         return _read_parquet(file, source)
     if suffix in (".xlsx", ".xlsm"):
         check_zip(Path(source), file)
         return read_workbook(file, source, hints)
     is_live = hints.lines and not file.seekable()
-    lines = Lines(file, source, is_live)
+    text = _decoded(file if is_live else io.BufferedReader(file, _HEAD_BYTES))
+    lines = (line.replace("\0", "") for line in text)  # some exports pad their cells with it
     if hints.lines:
-        chunks = read_lines(lines, source, lambda: is_live and lines.would_wait)
+        chunks = read_lines(lines, source, lambda: is_live and _is_idle(file))
     else:
-        chunks = _parsed(iter(lines), source, suffix, hints)
-    return (replace(chunk, encoding=lines.encoding) for chunk in chunks)
+        chunks = _parsed(lines, source, suffix, hints)
+    return (replace(chunk, encoding=text.encoding) for chunk in chunks)
+
+
+def _decoded(file: Any) -> io.TextIOWrapper:
+    head = file.peek()
+    among = _SEVEN_BIT if head.isascii() else None
+    found = chardet.detect(
+        head,
+        max_bytes=_HEAD_BYTES,
+        prefer_superset=True,
+        include_encodings=among,
+        no_match_encoding="utf-8",
+    )
+    return io.TextIOWrapper(file, found["encoding"] or "utf-8")
+
+
+def _is_idle(pipe: IO[bytes]) -> bool:
+    """Say whether a pipe's next line may have yet to arrive. Windows cannot be asked."""
+    return os.name == "nt" or not select([pipe], [], [], 0)[0]
 
 
 def _parsed(lines: Iterator[str], source: str, suffix: str, hints: Hints) -> Iterator[Table]:
@@ -112,5 +137,10 @@ def _explained(source: str) -> Iterator[None]:
         yield
     except InputError:
         raise
+    except UnicodeDecodeError as error:
+        raise InputError(
+            f"{source} is not text, or mixes encodings: {error.object[error.start :][:20]!r} is "
+            f"not {error.encoding}. Save it as UTF-8. A spreadsheet's name should end in .xlsx."
+        ) from error
     except (OSError, ValueError, EOFError, RecursionError, *_OF_FORMATS) as error:
         raise InputError(f"Cannot read {source}: {first_line(error)}") from error

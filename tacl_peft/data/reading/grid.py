@@ -37,7 +37,7 @@ def read_grid(records: Iterable[Record], source: str, hints: Hints) -> Iterator[
 
 
 def _is_filled(record: Record) -> bool:
-    return "".join(record[1]).strip() not in ("", "```")  # a table pasted from Markdown ends so
+    return bool("".join(record[1]).strip()) and record[1] != ["```"]  # as a Markdown table ends
 
 
 def _less_repeats(rows: Iterable[Record], header: list[str], source: str) -> Iterator[Record]:

@@ -4,10 +4,13 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
+import numpy as np
+
 from tacl_peft.console import log
 from tacl_peft.data.kinds import Classification, Kind, Regression
+from tacl_peft.data.reading.columns import SCORE_NAMES
 from tacl_peft.data.spellings import LabelColumn, class_key, number_in
-from tacl_peft.errors import NeedsHintError
+from tacl_peft.errors import NeedsHintError, some_of
 
 MOST_CLASSES = 1000
 _MOST_NUMBERED_CLASSES = 20  # past this, whole numbers that seldom repeat may be scores
@@ -33,13 +36,13 @@ def infer_kind(column: LabelColumn) -> Kind:
     cells, distinct = column.cells, set(column.cells)
     numbers = [number for cell in distinct if (number := number_in(cell)) is not None]
     fractional = not all(number.is_integer() for number in numbers)
-    if len(numbers) == len(distinct) and fractional:
+    if len(numbers) == len(distinct) and fractional and not _may_be_codes(column, numbers):
         return Regression()
     _refuse_several(column)
     many_rare = len(numbers) > max(_MOST_NUMBERED_CLASSES, len(cells) / 3)
     commas = any(map(_WITH_COMMA.fullmatch, distinct))
     if many_rare or commas or (fractional and 2 * len(numbers) > len(distinct)):
-        found = f"{len(numbers)} whole numbers"
+        found = f"numbers such as {some_of(sorted(distinct), 4)}"
         if odd := [row for row, cell in enumerate(cells) if number_in(cell) is None]:
             found = f"numbers, and also {cells[odd[0]]!r} ({column.place(odd[0])})"
         raise NeedsHintError(
@@ -48,6 +51,18 @@ def infer_kind(column: LabelColumn) -> Kind:
             + (" If commas part several labels, give --kind multilabel." if commas else "")
         )
     return Classification(classes_in(column))
+
+
+def _may_be_codes(column: LabelColumn, numbers: Sequence[float]) -> bool:
+    """Say whether numbers with fractions may name versions or sections, as 1.2 and 1.10 do."""
+    fractions = {cell.partition(".")[2] for cell in column.cells if "." in cell}
+    is_padded = any(part.endswith("0") and part.strip("0") for part in fractions)
+    gaps = np.diff(np.unique(numbers))
+    is_even = len(gaps) > 4 and gaps.max() < 3 * gaps.min()
+    is_scale = is_even or max(numbers) <= 1 or min(numbers) < 0 or not np.mod(numbers, 0.25).any()
+    are_few = len(numbers) <= min(_MOST_NUMBERED_CLASSES, len(column.cells) / 3)
+    is_odd = (is_padded and len(set(map(len, fractions))) > 1) or (are_few and not is_scale)
+    return is_odd and column.name.casefold() not in SCORE_NAMES
 
 
 def _refuse_several(column: LabelColumn) -> None:

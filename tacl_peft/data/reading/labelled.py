@@ -13,7 +13,7 @@ from tacl_peft.data.reading.label_kind import classes_in, infer_kind, with_point
 from tacl_peft.data.reading.several_labels import (
     holds_lists,
     label_lines,
-    warn_of_spaced_tags,
+    refuse_spaced_tags,
     with_gathered_columns,
 )
 from tacl_peft.data.reading.table import Table, text_of
@@ -45,7 +45,7 @@ def read_task(name: str, table: Table, hints: Hints) -> tuple[Task, Rows]:
     else:
         column = replace(column, cells=with_points(column.cells, hints.kind == "regression"))
         kind = Regression() if hints.kind else infer_kind(column)
-        warn_of_spaced_tags(column)
+        refuse_spaced_tags(column)
     metric = choose_metric(name, hints.metric, kind)
     task = Task(name, kind, metric, texts, label, _joining_order(texts, rows))
     found = _labelled(task, rows, column, lines)
@@ -60,7 +60,8 @@ def read_task(name: str, table: Table, hints: Hints) -> tuple[Task, Rows]:
 
 def _multilabel(column: LabelColumn, named: tuple[str, ...]) -> Multilabel:
     _, each = column.one_by_one()
-    warn_of_spaced_tags(each)
+    if not any("\n" in cell for cell in column.cells):  # else the labels are parted already
+        refuse_spaced_tags(each)
     occurring, known = classes_in(each), set(map(class_key, named))
     kind = Multilabel((*named, *(own for own in occurring if class_key(own) not in known)))
     if len(occurring) < 2:
@@ -123,15 +124,23 @@ def _check_unseen(task: Task, rows: Rows, source: str) -> None:
 
 def texts_for(task: Task, table: Table, named: tuple[str, ...], label: str | None) -> Texts:
     """Give the columns of another table that stand for the task's texts."""
-    same = None if named else columns.find(table, task.text_columns)
-    if not (named or same) and (same := columns.some_of_own(table, task.text_columns)):
-        absent = ", ".join(name for name in same if name not in table.columns)
-        log.warning(f"{table.source} lacks {absent}, which is taken to be empty.")
-    texts = same or columns.text_columns(table, named, label)
-    if len(texts) != len(task.text_columns):
+    wanted, same = task.text_columns, columns.find(table, task.text_columns)
+    given = set(map(str.casefold, named))
+    if given and given < set(map(str.casefold, wanted)):
+        # The user has said which columns there are. No column has the empty name.
+        return tuple(columns.require(table, n) if n.casefold() in given else "" for n in wanted)
+    absent = [name for name in wanted if not columns.find(table, [name])]
+    if not named and absent and len(absent) < len(wanted):
+        raise NeedsHintError(
+            f"{table.source} lacks {', '.join(absent)}, which the model reads. Name the columns "
+            f"that stand for {', '.join(wanted)} with --text. Or add it, or give "
+            f"--text {','.join(name for name in wanted if name not in absent)} to read it as empty."
+        )
+    texts = same if same and not named else columns.text_columns(table, named, label)
+    if len(texts) != len(wanted):
         raise InputError(
-            f"{task.name} has the text columns {', '.join(task.text_columns)}, but in "
-            f"{table.source} found {', '.join(texts)}. Name {len(task.text_columns)} with --text."
+            f"{task.name} has the text columns {', '.join(wanted)}, but in "
+            f"{table.source} found {', '.join(texts)}. Name {len(wanted)} with --text."
         )
     return texts
 
@@ -175,7 +184,8 @@ def _complete_rows(
 def _is_total(rows: list[Texts], cells: list[str]) -> bool:
     """Say whether the last row sums up a spreadsheet."""
     is_named = rows[-1][0].casefold().rstrip(":") in _TOTALS
-    return is_named and number_in(cells[-1].replace(",", ".")) is not None and len(rows) > 2
+    is_number = number_in(cells[-1].replace(",", ".")) is not None
+    return is_named and is_number and len(rows) > 2 and cells.count(cells[-1]) == 1
 
 
 def _names_of_cells(named: tuple[str, ...]) -> dict[str, str]:

@@ -14,14 +14,15 @@ from clevercsv.consistency import ConsistencyDetector
 from clevercsv.dialect import SimpleDialect
 
 from tacl_peft.console import log
+from tacl_peft.data.formulas import unescape_formula
 from tacl_peft.data.reading.columns import Hints
 from tacl_peft.data.reading.grid import Record, is_sentence, read_grid
+from tacl_peft.data.reading.stray_quotes import RowShapes
 from tacl_peft.data.reading.table import MOST_CHARACTERS, Table, in_chunks, too_long
 from tacl_peft.errors import InputError
 
 _SAMPLE_ROWS, _SAMPLE_CHARACTERS = 200, 200_000
 _LONE_COLUMN = SimpleDialect("\0", '"', "")  # no line holds a NUL
-_SUSPICIOUS_LINES = 4  # a short mail may have one comma on each of its lines
 
 
 def read_separated(lines: Iterator[str], source: str, suffix: str, hints: Hints) -> Iterator[Table]:
@@ -38,7 +39,10 @@ def read_separated(lines: Iterator[str], source: str, suffix: str, hints: Hints)
         return read_lines(lines, source)
     # Many programs put no quotes around cells between tabs, and the sample has shown none.
     is_bare = dialect.delimiter == "\t" and not re.search(r'^"|\t"', "".join(sample), re.MULTILINE)
-    chunks = read_grid(_records(lines, source, dialect, is_bare), source, hints)
+    shapes = RowShapes(dialect.delimiter)
+    for cells in clevercsv.reader(io.StringIO("".join(sample)), dialect):
+        shapes.learn(cells)
+    chunks = read_grid(_records(lines, source, dialect, is_bare, shapes), source, hints)
     separator = None if dialect is _LONE_COLUMN else dialect.delimiter
     return (replace(chunk, separator=separator) for chunk in chunks)
 
@@ -82,7 +86,7 @@ def _sample(lines: Iterator[str]) -> list[str]:
 
 
 def _records(
-    lines: Iterator[str], source: str, dialect: SimpleDialect, is_bare: bool
+    lines: Iterator[str], source: str, dialect: SimpleDialect, is_bare: bool, shapes: RowShapes
 ) -> Iterator[Record]:
     """Parse row by row. Where a file `is_bare`, a quote that would swallow rows is just a quote."""
     separator, again, taken = dialect.delimiter, deque[str](), list[str]()
@@ -118,12 +122,16 @@ def _records(
             again.extendleft(reversed(taken[1:]))
             del taken[1:]
             cells = taken[0].removesuffix("\n").split(separator)
-        elif is_stray and len(taken) >= _SUSPICIOUS_LINES:
-            log.warning(
-                f"{source}, lines {line} to {line + len(taken) - 1}, are one row, though each "
-                'looks like a row of its own. If so, a quote in them is stray: write it as "".'
+        shapes.learn(cells)
+        # A row that is quoted from end to end was written by a program, which means its quotes.
+        is_quoted = taken[0].startswith('"') and taken[-1].rstrip().endswith('"')
+        if len(taken) > 1 and not is_quoted and shapes.hides_rows(cells):
+            raise InputError(
+                f"{source}, lines {line} to {line + len(taken) - 1}: quotes join them into one "
+                "row, though they look like several. Put a text that holds a quote in quotes, and "
+                'write that quote as "". If they are one row, put each of its cells in quotes.'
             )
-        yield line, cells
+        yield line, cells if separator == "\t" else list(map(unescape_formula, cells))
         line, width = line + len(taken), len(cells) or width
 
 

@@ -9,15 +9,14 @@ from itertools import compress
 
 import numpy as np
 
-from tacl_peft.console import log
 from tacl_peft.data.reading import columns
 from tacl_peft.data.reading.columns import Hints
 from tacl_peft.data.reading.table import Table, text_of
 from tacl_peft.data.spellings import LabelColumn, class_key
-from tacl_peft.errors import InputError
+from tacl_peft.errors import InputError, NeedsHintError
 
 _SURE_SEPARATORS = re.compile(r"[;|\n]")
-_QUOTED = re.compile(r"""\s*("[^"]*"|'[^']*')""")
+_QUOTED = re.compile(r"""\s*("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')""")
 _FEWEST_SPACED = 5  # values that look like tags, before that is said
 
 
@@ -108,16 +107,14 @@ def _label_columns(table: Table, hints: Hints) -> Sequence[str]:
     return marked if len(marked) > 1 and not columns.named_as_labels(table, marked) else ()
 
 
-def warn_of_spaced_tags(column: LabelColumn) -> None:
-    """Warn of values such as `bug login`: many, and made of few words or of other values."""
+def refuse_spaced_tags(column: LabelColumn) -> None:
+    """Refuse values such as `bug login`, if there are many and they are made of other values."""
     values = {cell.casefold() for cell in set(column.cells)}
     spaced = sorted(value for value in values if " " in value)
-    words = {word for value in spaced for word in value.split()}
     of_others = [value for value in spaced if values.issuperset(value.split())]
-    is_common = 2 * len(of_others) >= len(spaced) or len(spaced) > len(words)
-    if len(spaced) >= _FEWEST_SPACED and is_common:
-        log.warning(
+    if len(spaced) >= _FEWEST_SPACED and 2 * len(of_others) >= len(spaced):
+        raise NeedsHintError(
             f"In {column.source}, {len(spaced)} values of {column.name!r}, such as "
-            f"{(of_others or spaced)[0]!r}, look like tags with spaces between them. Each is read "
-            "as one label. If they are several, part them with commas, and give --kind multilabel."
+            f"{of_others[0]!r}, look like tags with spaces between them. If so, part them with "
+            "commas, and give --kind multilabel. If each is one class, give --kind classification."
         )

@@ -140,7 +140,7 @@ def text_of(cell: object) -> str:
     """Give a cell as text, the same whichever kind of file held it. A missing one is empty."""
     if isinstance(cell, bytes):
         cell = _decoded(cell)
-    text = "" if is_missing(cell) else str(cell).strip()
+    text = "" if is_missing(cell) else str(cell).replace("\0", "").strip()
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
     if text.isascii():

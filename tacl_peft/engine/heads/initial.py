@@ -1,7 +1,7 @@
 """How a head starts: fitted to its rows, or at random as in the paper."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -10,7 +10,7 @@ from torch import Tensor
 
 from tacl_peft.data.kinds import Classification, Levels, Multilabel, Regression
 from tacl_peft.engine.base import Base
-from tacl_peft.engine.hardware import upload
+from tacl_peft.engine.hardware import has_float64, upload
 from tacl_peft.engine.heads.anatomy import HeadAnatomy
 from tacl_peft.engine.heads.forward import activations
 from tacl_peft.engine.heads.solvers import Problem, logistic, one_against_rest, ridge, solve
@@ -56,11 +56,19 @@ class Sample:
     names: Tensor | None = None  # [classes, width], for a lone head
     name_weight: float = 0.0  # the most
 
+    def on_cpu(self) -> "Sample":
+        names = None if self.names is None else self.names.cpu()
+        return replace(self, pooled=self.pooled.cpu(), names=names)
+
 
 def fitted_heads(
     anatomy: HeadAnatomy, fit: HeadFit, samples: Sequence[Sample]
 ) -> list[dict[str, Tensor]]:
     """Standardise each sample's vectors, and fit all the heads at once, on their device."""
+    device = samples[0].pooled.device
+    if not has_float64(device):
+        heads = fitted_heads(anatomy, fit, [sample.on_cpu() for sample in samples])
+        return [{name: tensor.to(device) for name, tensor in head.items()} for head in heads]
     scalings = [_scaling(sample.pooled, fit) for sample in samples]
     problems = [_problems(anatomy, *pair) for pair in zip(samples, scalings, strict=True)]
     solved = solve([problem for own in problems for problem in own], fit)

@@ -4,20 +4,23 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from transformers import AutoModelForSequenceClassification
 
 from tacl_peft.data.task import Task
 from tacl_peft.engine import adapters
 from tacl_peft.engine.base import SAFELY, Base
 from tacl_peft.engine.pooling import own_pooling
 from tacl_peft.errors import InputError
-from tacl_peft.exporting.formats.merged import Merged
+from tacl_peft.exporting.classifiers import Predictor
+from tacl_peft.exporting.formats.merged import Merged, with_tokenizer
 from tacl_peft.exporting.manifest import Manifest
 from tacl_peft.exporting.run_model import RunModel, attach_head, label_options
 from tacl_peft.exporting.snippet import classifying
+from tacl_peft.files import shareable
 
 
 class Adapter(Merged):
-    library = "peft"
+    library, needs_base, requirements = "peft", True, "torch transformers peft"
 
     def check(self, model: RunModel) -> None:
         run, variant = model.run.path, model.view.variant
@@ -46,34 +49,55 @@ class Adapter(Merged):
         saved = list(dict.fromkeys(path.partition(".")[0] for path in paths))
         config = adapters.peft_config(base, lora, task_type="SEQ_CLS", modules_to_save=saved)
         wrapped = get_peft_model(base.model, config, revision=base.revision)
+        if Path(base.name).is_absolute():
+            # With `./`, peft cannot take the folder's name for one on the Hub.
+            config.base_model_name_or_path = f"./{shareable(base.name)}"
         adapters.assign(adapters.peft_parameters(base.model.base_model), weights)
         wrapped.save_pretrained(str(folder), save_embedding_layers=False)
         return base
 
-    def _load_model(self, folder: Path, task: Task) -> Any:
-        from peft import AutoPeftModelForSequenceClassification
+    def load(
+        self, folder: Path, task: Task, device: torch.device, base: str | None = None
+    ) -> Predictor:
+        from peft import PeftConfig, PeftModel
 
-        options = {"dtype": torch.float32, "ignore_mismatched_sizes": True, **label_options(task)}
-        options["return_dict"] = True
-        return AutoPeftModelForSequenceClassification.from_pretrained(
-            str(folder), **options, **SAFELY
+        config = PeftConfig.from_pretrained(str(folder))
+        base = base or config.base_model_name_or_path
+        if Path(base).is_absolute() and not Path(base).is_dir():
+            raise InputError(f"The base of {folder} is not at {base}. Give its place with --base.")
+        model = AutoModelForSequenceClassification.from_pretrained(
+            base, revision=config.revision, **_head_options(task), **SAFELY
         )
+        return with_tokenizer(PeftModel.from_pretrained(model, str(folder)), folder, task, device)
 
     def usage(self, folder: str, manifest: Manifest) -> str:
-        task = manifest.task
+        options = "".join(f"    {k}={v!r},\n" for k, v in _head_options(manifest.task).items())
+        base = "config.base_model_name_or_path"
+        if manifest.base_folder:
+            base = f'path + "/" + {manifest.base_folder!r}  # or wherever you keep that folder'
         return f"""\
-from peft import AutoPeftModelForSequenceClassification
-from transformers import pipeline
+from peft import PeftConfig, PeftModel
+from transformers import AutoModelForSequenceClassification, pipeline
 
 path = {folder!r}
-model = AutoPeftModelForSequenceClassification.from_pretrained(
-    path,
-    num_labels={task.kind.outputs},
-    id2label={label_options(task)["id2label"]!r},
-    problem_type="{task.kind.problem_type}",
-    dtype="float32",
-    return_dict=True,
-    ignore_mismatched_sizes=True,
-)
-classify = pipeline("text-classification", model=model.merge_and_unload(), tokenizer=path)
-{classifying(task, manifest.threshold)}"""
+config = PeftConfig.from_pretrained(path)
+base = {base}
+model = AutoModelForSequenceClassification.from_pretrained(
+    base,
+    revision=config.revision,
+{options})
+model = PeftModel.from_pretrained(model, path).merge_and_unload()
+classify = pipeline("text-classification", model=model, tokenizer=path)
+{classifying(manifest.task, manifest.threshold)}"""
+
+
+def _head_options(task: Task) -> dict[str, Any]:
+    """Give what loads the base with a head of the task's size, for the adapter to fill."""
+    return {
+        "num_labels": task.kind.outputs,
+        "id2label": label_options(task)["id2label"],
+        "problem_type": task.kind.problem_type,
+        "dtype": "float32",
+        "return_dict": True,
+        "ignore_mismatched_sizes": True,
+    }

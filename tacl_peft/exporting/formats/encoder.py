@@ -29,7 +29,8 @@ class Encoder(Merged):
 
     def to_compare(self, model: RunModel, folder: Path) -> tuple[Classifier, Unmerged]:
         """Give both sides the final's head and pooling, since the export has none."""
-        reloaded, unmerged = self._stock(folder, model.task, CPU), Unmerged(model, CPU)
+        reloaded, unmerged = self.load(folder, model.task, CPU), Unmerged(model, CPU)
+        assert isinstance(reloaded, Classifier)
         attach_head(reloaded.model, unmerged.engine.base.head, model.task, unmerged.weights)
         set_stock_pooling(reloaded.model, model.recipe.pooling)
         node = model.node() or unmerged.engine.backend.root(0)

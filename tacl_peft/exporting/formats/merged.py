@@ -1,5 +1,6 @@
 """The format `merged`: a stock classifier. The other formats say how they differ from it."""
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,8 @@ CPU = torch.device("cpu")
 
 
 class Merged:
-    library, has_head = "transformers", True
+    library, has_head, needs_base = "transformers", True, False
+    requirements = "torch transformers"  # for pip, of the code on the card
 
     def check(self, model: RunModel) -> None:
         """Refuse, before any work, a model that this format cannot hold."""
@@ -32,24 +34,27 @@ class Merged:
 
     def write_tokenizer(self, tokenizer: Any, folder: Path) -> None:
         with_cleaning(tokenizer).save_pretrained(folder)
+        # transformers 4 knows an edited tokenizer only by its older name, which 5 takes too.
+        path = folder / "tokenizer_config.json"
+        settings = json.loads(path.read_bytes())
+        if settings.get("tokenizer_class") == "TokenizersBackend":
+            settings["tokenizer_class"] = "PreTrainedTokenizerFast"
+            path.write_text(json.dumps(settings, indent=2) + "\n", encoding="utf-8")
 
     def shrink(self, model: RunModel, folder: Path) -> Quantised | None:
         """Make the checked folder smaller, and say what that cost."""
         return None
 
-    def load(self, folder: Path, task: Task, device: torch.device) -> Predictor:
-        return self._stock(folder, task, device)
-
-    def _stock(self, folder: Path, task: Task, device: torch.device) -> Classifier:
-        tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
-        return Classifier(task, self._load_model(folder, task).eval().to(device), tokenizer)
-
-    def _load_model(self, folder: Path, task: Task) -> Any:
-        return AutoModelForSequenceClassification.from_pretrained(folder, **SAFELY)
+    def load(
+        self, folder: Path, task: Task, device: torch.device, base: str | None = None
+    ) -> Predictor:
+        """Load an export. `base` is the place of the base, for a format that `needs_base`."""
+        model = AutoModelForSequenceClassification.from_pretrained(folder, **SAFELY)
+        return with_tokenizer(model, folder, task, device)
 
     def to_compare(self, model: RunModel, folder: Path) -> tuple[Predictor, Unmerged]:
         """Give the export reloaded, and the run's own model, which have to answer alike."""
-        return self.load(folder, model.task, CPU), Unmerged(model, CPU)
+        return self.load(folder, model.task, CPU, model.base_location), Unmerged(model, CPU)
 
     def usage(self, folder: str, manifest: Manifest) -> str:
         """Give the code for the card."""
@@ -58,3 +63,8 @@ from transformers import pipeline
 
 classify = pipeline("text-classification", {folder!r})
 {classifying(manifest.task, manifest.threshold)}"""
+
+
+def with_tokenizer(model: Any, folder: Path, task: Task, device: torch.device) -> Classifier:
+    tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+    return Classifier(task, model.eval().to(device), tokenizer)

@@ -11,6 +11,7 @@ from tokenizers import Tokenizer
 
 from tacl_peft.data.task import Task, Texts
 from tacl_peft.engine.base import Base
+from tacl_peft.engine.lengths import as_inputs, may_be_cut
 from tacl_peft.errors import InputError
 from tacl_peft.exporting.classifiers import BATCH, Predictor, in_batches
 from tacl_peft.exporting.formats.merged import Merged
@@ -28,14 +29,21 @@ class Session:
     """An ONNX folder, run as its card's code does."""
 
     def __init__(self, folder: Path, task: Task, batch: int) -> None:
-        _require("onnxruntime")
-        from onnxruntime import InferenceSession, SessionOptions
-
-        options = SessionOptions()
-        options.intra_op_num_threads = torch.get_num_threads()
-        self.task, self._batch = task, batch
-        self._session = InferenceSession(folder / GRAPH, options, ["CPUExecutionProvider"])
+        # The graph's bytes are kept, since a session cannot be pickled or copied.
+        self.task, self._batch, self._graph = task, batch, (folder / GRAPH).read_bytes()
         self._tokenizer = Tokenizer.from_file(str(folder / _TOKENIZER))
+        self._session = _start(folder / GRAPH)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_session": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _session=_start(state["_graph"]))
+
+    def count_cut(self, texts: Sequence[Texts]) -> int:
+        most = (self._tokenizer.truncation or {})["max_length"]
+        long = as_inputs([row for row in texts if may_be_cut(row, most)])
+        return sum(bool(row.overflowing) for row in self._tokenizer.encode_batch(long))
 
     def logits(self, texts: Sequence[Texts]) -> np.ndarray:
         return in_batches(self.task, texts, self._batch, self._logits)
@@ -53,8 +61,17 @@ class Session:
         return self._session.run(["logits"], inputs)[0]
 
 
+def _start(graph: Path | bytes) -> Any:
+    _require("onnxruntime")
+    from onnxruntime import InferenceSession, SessionOptions
+
+    options = SessionOptions()
+    options.intra_op_num_threads = torch.get_num_threads()
+    return InferenceSession(graph, options, ["CPUExecutionProvider"])
+
+
 class Onnx(Merged):
-    library, batch = "onnx", BATCH
+    library, batch, requirements = "onnx", BATCH, "onnxruntime tokenizers"
 
     def check(self, model: RunModel) -> None:
         _require("onnx", "onnxscript", "onnxruntime")
@@ -63,6 +80,8 @@ class Onnx(Merged):
         base, weights = model.load_base(), model.final()
         model.merge(base, weights)
         base.model.config.update(label_options(model.task))
+        # Servers such as text-embeddings-inference tell a classifier by this name.
+        base.model.config.architectures = [type(base.model).__name__]
         base.model.config.save_pretrained(folder)
         write_graph(base, weights, model.recipe.pooling, folder / GRAPH)
         return base
@@ -80,7 +99,9 @@ class Onnx(Merged):
         alone.enable_padding(pad_id=tokenizer.pad_token_id, pad_token=tokenizer.pad_token)
         alone.save(str(folder / _TOKENIZER))
 
-    def load(self, folder: Path, task: Task, device: torch.device) -> Predictor:
+    def load(
+        self, folder: Path, task: Task, device: torch.device, base: str | None = None
+    ) -> Predictor:
         return Session(folder, task, self.batch)
 
     def usage(self, folder: str, manifest: Manifest) -> str:

@@ -1,0 +1,19 @@
+"""The apostrophe that keeps a spreadsheet from running a CSV cell as a formula."""
+
+import re
+
+# Apostrophes that a cell has already are passed over, so that exactly one can be taken off again.
+_FORMULA = re.compile(r"'*(\s*[=+\-@]|[\t\r])")
+_NUMBER = re.compile(r"'*\s*[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?\s*")
+
+
+def looks_like_formula(cell: str) -> bool:
+    return bool(_FORMULA.match(cell)) and not _NUMBER.fullmatch(cell)
+
+
+def escape_formula(cell: str) -> str:
+    return f"'{cell}" if looks_like_formula(cell) else cell
+
+
+def unescape_formula(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and looks_like_formula(cell) else cell
