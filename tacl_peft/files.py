@@ -72,4 +72,5 @@ def shareable(path: str | Path) -> str:
     """Write a path for others to read: from the current folder, or else as its last name alone."""
     if not (full := Path(path)).is_absolute():
         return path if isinstance(path, str) else full.as_posix()
-    return full.relative_to(Path.cwd()).as_posix() if Path.cwd() in full.parents[:-2] else full.name
+    is_near = Path.cwd() in full.parents[:-2]  # from / or /home, the way would name the user
+    return full.relative_to(Path.cwd()).as_posix() if is_near else full.name

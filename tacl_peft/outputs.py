@@ -84,7 +84,7 @@ class Quantised:
     rows: int = 0  # the run's test rows; a draft or a multi-task run keeps none
     changed: int | None = None  # those of them that get another label; None for regression
     metric: str | None = None
-    scores: list[float] = field(default_factory=list)
+    scores: list[float] = field(default_factory=list)  # none on rows that it `trained_on`
     trained_on: bool = False  # as the model that ships is, after outer folds
 
 

@@ -28,9 +28,10 @@ ROOT = Path(__file__).parents[1]
             {"torch", "datasets", "pydantic"},
         ),
         ("import tacl_peft.commands.setup.strategy", {"torch"}),
+        ("import tacl_peft.views.report", {"torch"}),
         ("import tacl_peft.engine.loop", {"datasets", "pydantic"}),
     ],
-    ids=["help", "strategies and the loop", "engine"],
+    ids=["help", "strategies and the loop", "show and report", "engine"],
 )
 @pytest.mark.slow
 def test_what_is_not_imported(code, absent):

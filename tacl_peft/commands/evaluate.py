@@ -13,8 +13,9 @@ from tacl_peft.console import log
 from tacl_peft.data.abstaining import Replies
 from tacl_peft.data.leaks import row_hash
 from tacl_peft.data.loading import Origin
+from tacl_peft.data.metrics import choose_metric
 from tacl_peft.data.out_of_scope import check_occurs, with_other
-from tacl_peft.data.reading.labelled import choose_metric, read_test
+from tacl_peft.data.reading.labelled import read_test
 from tacl_peft.data.spec import spec_of
 from tacl_peft.data.splits import draw
 from tacl_peft.data.task import Rows, Task
@@ -41,9 +42,8 @@ def evaluate_rows(
     answers = Answers(None, min_score).with_default(own_min_score(model))
     answers.check(task)
     origin = Origin(spec, objects, like=task)
-    task = replace(
-        task, metric=choose_metric(task.name, spec.hints.metric or task.metric, task.kind)
-    )
+    metric = choose_metric(task.name, spec.hints.metric or task.metric, task.kind.metrics())
+    task = replace(task, metric=metric)
     read = read_test(task, origin.to_score(), origin.hints)
     unseen = _unseen_rows(model, task, read, spec.name)
     rows = draw(unseen, spec.limit, seed=0)

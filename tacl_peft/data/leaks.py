@@ -44,7 +44,8 @@ def has_hash(rows: Iterable[Sequence[str]], hashes: Set[str]) -> np.ndarray:
 
 def _symbols(text: str) -> str:
     """Give the emoji and other signs that carry meaning, as punctuation does not."""
-    typed = "".join(_TYPED_SYMBOLS.findall(text))
+    may_be_typed = "+" in text or "#" in text or ":" in text or ";" in text  # far faster to see
+    typed = "".join(_TYPED_SYMBOLS.findall(text)) if may_be_typed else ""
     return typed if text.isascii() else typed + "".join(filter(_is_symbol, _normalised(text)))
 
 

@@ -4,10 +4,12 @@ They are written out, and tested against scikit-learn, since one verdict calls t
 thousand times and that library checks its input on each call.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
 
 import numpy as np
+
+from tacl_peft.errors import InputError, suggest
 
 Metric = Callable[[np.ndarray, np.ndarray], float]  # of labels and predictions
 
@@ -77,6 +79,14 @@ def pearson(labels: np.ndarray, predictions: np.ndarray) -> float:
 METRICS: Mapping[str, Metric] = MappingProxyType(
     {metric.__name__: metric for metric in (accuracy, f1, macro_f1, micro_f1, matthews, pearson)}
 )
+
+
+def choose_metric(task: str, chosen: str | None, fitting: Sequence[str]) -> str:
+    """Check the metric that was asked for, or else take the first that fits the task."""
+    if chosen and chosen not in fitting:
+        cause = f"does not fit {task}" if chosen in METRICS else "is unknown"
+        raise InputError(f"The metric {chosen!r} {cause}. {suggest(chosen, fitting)}")
+    return chosen or fitting[0]
 
 
 def is_constant(values: np.ndarray) -> bool:

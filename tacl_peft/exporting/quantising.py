@@ -37,7 +37,7 @@ def cost_of_rounding(model: RunModel, both: Sequence[Predictor], sizes: Sequence
         rows=len(texts),
         changed=int(differ(*said).sum()) if task.kind.classes else None,
         metric=task.metric,
-        scores=[task.score(labels, own) for own in said],
+        scores=[] if result.folds else [task.score(labels, own) for own in said],
         trained_on=bool(result.folds),
     )
 

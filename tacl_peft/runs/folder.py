@@ -21,7 +21,6 @@ from tacl_peft.runs.predictions import TestedRows, TestedTasks
 from tacl_peft.runs.records import read_record, record_text, write_record
 from tacl_peft.runs.result import Result
 from tacl_peft.settings import flattened, load_config
-from tacl_peft.store.tensors import is_intact
 
 # These change how long a run goes on or where it works, and no score.
 _PLACE = frozenset({"format", "device", "max_memory", "cohort", "store", "disk_cap", "compare"})
@@ -140,6 +139,8 @@ class RunFolder:
         return files | {self._tested.name: record_text(tested).encode()}
 
     def has_weights(self, result: Result | MultitaskResult) -> bool:
+        from tacl_peft.store.tensors import is_intact  # and so torch, which `show` does without
+
         if isinstance(result, MultitaskResult):
             return is_intact(self.multitask_final)
         node = result.stages[-1].node if result.stages else None

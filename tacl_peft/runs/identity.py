@@ -71,6 +71,7 @@ class Identity:
     # Nor did `31173fc` record these.
     split_rule: int = 1
     descriptions: dict[str, str] | None = None  # by label, from `--describe`
+    custom_code: str | None = None  # a digest of the source of the user's own strategy and probe
 
     def has_skipped(self, source: str) -> bool:
         if self.skipped is None:
@@ -81,6 +82,8 @@ class Identity:
         """List how `new` differs. Each of `settings` is a key, its old value and its new one."""
         facts = [("command", self.command, new.command), *self._paired_tasks(new), *settings]
         changes = [f"{name}: {was}, now {now}" for name, was, now in facts if was != now]
+        if self.custom_code and new.custom_code and self.custom_code != new.custom_code:
+            changes.append("your strategy or probe: other code")
         for name in dict.fromkeys([*self.rows, *new.rows]):
             if name not in new.rows or name not in self.rows:
                 changes.append(f"{name}: {'added' if name in new.rows else 'removed'}")

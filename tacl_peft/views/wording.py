@@ -172,12 +172,14 @@ def quantised_sentence(found: Quantised) -> str:
     )
     if not found.rows:
         return f"{text} This run keeps no test rows, so check its score with evaluate."
+    if found.trained_on:
+        changed = f" Of {found.rows:,} training rows, {found.changed} change their label."
+        changed = "" if found.changed is None else changed
+        return f"{text}{changed} New rows may lose more, so check its score with evaluate."
     changed = "" if found.changed is None else f"{found.changed:,} change their label, and "
     before, after = map(points, found.scores)
-    text += f" Of {found.rows:,} test rows, {changed}{found.metric} goes from {before} to {after}."
-    if found.trained_on:
-        text += " This model trained on those rows, so new ones may lose more: try evaluate."
-    return text
+    scores = f"{found.metric} goes from {before} to {after}"
+    return f"{text} Of {found.rows:,} test rows, {changed}{scores}."
 
 
 def how_tested(result: Result) -> str:

@@ -121,3 +121,9 @@ def test_a_run_that_another_process_began_meanwhile_is_not_overwritten(run, tmp_
     with pytest.raises(InputError, match="seed: 1, now 0"):
         run(budget=1)
     assert load_config(tmp_path / "run/config.yaml").seed == 1
+
+
+def test_another_probe_of_the_same_name_is_another_run(run):
+    run(probe=lambda candidates: [len(path) for path in candidates.curricula], depth=1)
+    with pytest.raises(InputError, match="your strategy or probe: other code"):
+        run(probe=lambda candidates: [-len(path) for path in candidates.curricula], depth=1)

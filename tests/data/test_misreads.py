@@ -10,6 +10,7 @@ import pytest
 import tacl_peft
 from tacl_peft import InputError
 from tacl_peft.data.reading import expansion
+from tacl_peft.data.reading.files import read_file
 from tacl_peft.views.terminal import inspection_table
 from tests import tiny
 from tests.conftest import QUICK
@@ -78,6 +79,15 @@ def test_mails_with_a_comma_on_each_line_are_read(write):
     mails = ["Hello, team\nIt broke, again\nI paid 1,000 for it\nThanks, Ann", "Hi,Bo\nplease call"]
     frame = pd.DataFrame({"text": [*mails, "Is it on?", "It is off"], "label": [0, 1, 0, 1]})
     assert texts_in(write(frame.to_csv(index=False))) == list(frame.text)
+    numbered = [
+        "It was due, I think, on May\n2, or later",
+        "I paid\n1,000 for it",
+        "It broke",
+        "Why",
+    ]
+    for columns in frame[["text"]], frame:
+        path = write(columns.assign(text=numbered).to_csv(index_label="id"))
+        assert read_file(path).columns["text"] == numbered
 
 
 def test_a_row_that_looks_like_several_is_read_once_all_its_cells_are_quoted(write):

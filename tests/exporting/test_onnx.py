@@ -86,6 +86,8 @@ def test_int8_keeps_the_accuracy_that_it_promises_and_pickles(run, inputs, tmp_p
     run("folds", curriculum=[], folds=2, settings=settings)
     with pytest.raises(tacl_peft.InputError, match="--test or --folds 1"):
         tacl_peft.export(tmp_path / "folds", done.path, format="onnx-int8", min_accuracy=0.8)
+    found = tacl_peft.export(tmp_path / "folds", done.path, format="onnx-int8").quantised
+    assert found.trained_on and found.scores == []
 
 
 def test_the_card_compiles_a_tokenizer_that_needs_it(run, tmp_path, monkeypatch):

@@ -195,6 +195,7 @@ def _identify(
         inputs.sources.skipped,
         SPLIT_RULE,
         inputs.descriptions,
+        request.custom_code,
     )
     if not request.earlier:
         return identity, identity.rows

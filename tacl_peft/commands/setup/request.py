@@ -1,9 +1,11 @@
 """From the arguments of a call to a request: a config, and the objects that no config can hold."""
 
 import copy
+import hashlib
+import inspect
 import os
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import count
@@ -40,6 +42,7 @@ class Request:
     started: float
     older: RunFolder | None = None  # that `train --from` goes on from
     config_path: Path | None = None
+    custom_code: str | None = None  # see `Identity`
 
     def input_paths(self) -> list[Path]:
         """List the files and folders that the command reads."""
@@ -88,7 +91,21 @@ def make_request(
         make_strategy = _maker(own["strategy"]) if "strategy" in own else choose_strategy(config)
         probes = choose_probes(config, own.get("probe"))
     asked = command, config, defaults_for(config, kept), lineup, objects
-    return Request(*asked, make_strategy, probes, run, earlier, force, started, older, path)
+    code = _digest_of_source(own.values())
+    return Request(*asked, make_strategy, probes, run, earlier, force, started, older, path, code)
+
+
+def _digest_of_source(objects: Collection[Any]) -> str | None:
+    """Hash the code of functions, classes and instances, if Python can show it."""
+    defined = (
+        thing if inspect.isroutine(thing) or inspect.isclass(thing) else type(thing)
+        for thing in objects
+    )
+    try:
+        source = "".join(sorted(map(inspect.getsource, defined)))
+    except (OSError, TypeError):  # as for code that was typed at a prompt
+        return None
+    return hashlib.sha256(source.encode()).hexdigest()[:32] if source else None
 
 
 def effort_of(command: str, device: str, kept: Mapping[str, Any] | None) -> str:

@@ -31,6 +31,7 @@ _OF_FORMATS = zlib.error, zipfile.BadZipFile, clevercsv.Error
 _HEAD_BYTES = 16 * 2**20  # that decide the encoding, so that a file of any length can stream
 # Typed ASCII can pass for HZ or UTF-7, and UTF-8 may follow it. Only these hold no other bytes.
 _SEVEN_BIT = ("utf-8", "utf-16-le", "utf-16-be", "iso2022_jp_2")
+_DETECTION: dict[str, Any] = {"prefer_superset": True, "no_match_encoding": "utf-8"}
 
 
 def stem_of(path: Path) -> str:
@@ -95,19 +96,12 @@ def _chunks(file: Any, source: str, suffix: str, hints: Hints) -> Iterator[Table
 def _decoded(file: Any) -> io.TextIOWrapper:
     head = file.peek()
     among = _SEVEN_BIT if head.isascii() else None
-    found = chardet.detect(
-        head,
-        max_bytes=_HEAD_BYTES,
-        prefer_superset=True,
-        include_encodings=among,
-        no_match_encoding="utf-8",
-    )
+    found = chardet.detect(head, include_encodings=among, max_bytes=_HEAD_BYTES, **_DETECTION)
     return io.TextIOWrapper(file, found["encoding"] or "utf-8")
 
 
 def _is_idle(pipe: IO[bytes]) -> bool:
-    """Say whether a pipe's next line may have yet to arrive. Windows cannot be asked."""
-    return os.name == "nt" or not select([pipe], [], [], 0)[0]
+    return os.name == "nt" or not select([pipe], [], [], 0)[0]  # Windows cannot be asked
 
 
 def _parsed(lines: Iterator[str], source: str, suffix: str, hints: Hints) -> Iterator[Table]:

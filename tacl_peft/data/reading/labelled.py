@@ -6,7 +6,7 @@ import numpy as np
 
 from tacl_peft.console import log
 from tacl_peft.data.kinds import Classification, Kind, Multilabel, Regression
-from tacl_peft.data.metrics import METRICS, is_constant
+from tacl_peft.data.metrics import choose_metric, is_constant
 from tacl_peft.data.reading import columns
 from tacl_peft.data.reading.columns import Hints
 from tacl_peft.data.reading.label_kind import classes_in, infer_kind, with_points
@@ -19,7 +19,7 @@ from tacl_peft.data.reading.several_labels import (
 from tacl_peft.data.reading.table import Table, text_of
 from tacl_peft.data.spellings import LabelColumn, class_key, number_in
 from tacl_peft.data.task import Rows, Task, Texts
-from tacl_peft.errors import InputError, NeedsHintError, some_of, suggest
+from tacl_peft.errors import InputError, NeedsHintError, some_of
 
 _WITHHELD = "-1"
 _TOTALS = ("total", "grand total", "sum")
@@ -46,7 +46,7 @@ def read_task(name: str, table: Table, hints: Hints) -> tuple[Task, Rows]:
         column = replace(column, cells=with_points(column.cells, hints.kind == "regression"))
         kind = Regression() if hints.kind else infer_kind(column)
         refuse_spaced_tags(column)
-    metric = choose_metric(name, hints.metric, kind)
+    metric = choose_metric(name, hints.metric, kind.metrics())
     task = Task(name, kind, metric, texts, label, _joining_order(texts, rows))
     found = _labelled(task, rows, column, lines)
     if is_constant(found.labels):
@@ -214,14 +214,6 @@ def _label_cells(table: Table, label: str, names: dict[str, str]) -> list[str]:
             "Such rows serve for predict alone."
         )
     return [names.get(cell, cell) for cell in cells]
-
-
-def choose_metric(name: str, chosen: str | None, kind: Kind) -> str:
-    fitting = kind.metrics()
-    if chosen and chosen not in fitting:
-        cause = f"does not fit {name}" if chosen in METRICS else "is unknown"
-        raise InputError(f"The metric {chosen!r} {cause}. {suggest(chosen, fitting)}")
-    return chosen or fitting[0]
 
 
 def _labelled(task: Task, cells: list[Texts], column: LabelColumn, lines: np.ndarray) -> Rows:

@@ -17,7 +17,7 @@ from tacl_peft.console import log
 from tacl_peft.data.formulas import unescape_formula
 from tacl_peft.data.reading.columns import Hints
 from tacl_peft.data.reading.grid import Record, is_sentence, read_grid
-from tacl_peft.data.reading.stray_quotes import RowShapes
+from tacl_peft.data.reading.stray_quotes import Shapes, hides_rows, shapes_of
 from tacl_peft.data.reading.table import MOST_CHARACTERS, Table, in_chunks, too_long
 from tacl_peft.errors import InputError
 
@@ -28,20 +28,18 @@ _LONE_COLUMN = SimpleDialect("\0", '"', "")  # no line holds a NUL
 def read_separated(lines: Iterator[str], source: str, suffix: str, hints: Hints) -> Iterator[Table]:
     """Read cells between separators. A .txt file or stdin may also be plain lines."""
     sample = _sample(lines)
-    lines = chain(sample, lines)
+    lines, start = chain(sample, lines), "".join(sample)
     for library in csv, clevercsv:
         library.field_size_limit(max(library.field_size_limit(), 2 * MOST_CHARACTERS + 1))
     if too_big := [n for n, line in enumerate(sample, 1) if len(line) > MOST_CHARACTERS]:
         raise too_long(source, f"line {too_big[0]}")
-    dialect = _dialect("".join(sample), _separators(suffix, "".join(sample[:1])))
+    dialect = _dialect(start, _separators(suffix, "".join(sample[:1])))
     if suffix in (".txt", "") and sample and _is_plain(sample[0], dialect, hints):
         log.info(f"Each line of {source} is taken as a text.")
         return read_lines(lines, source)
     # Many programs put no quotes around cells between tabs, and the sample has shown none.
-    is_bare = dialect.delimiter == "\t" and not re.search(r'^"|\t"', "".join(sample), re.MULTILINE)
-    shapes = RowShapes(dialect.delimiter)
-    for cells in clevercsv.reader(io.StringIO("".join(sample)), dialect):
-        shapes.learn(cells)
+    is_bare = dialect.delimiter == "\t" and not re.search(r'^"|\t"', start, re.MULTILINE)
+    shapes = Shapes().union(*map(shapes_of, _rows(start, dialect)))
     chunks = read_grid(_records(lines, source, dialect, is_bare, shapes), source, hints)
     separator = None if dialect is _LONE_COLUMN else dialect.delimiter
     return (replace(chunk, separator=separator) for chunk in chunks)
@@ -86,7 +84,7 @@ def _sample(lines: Iterator[str]) -> list[str]:
 
 
 def _records(
-    lines: Iterator[str], source: str, dialect: SimpleDialect, is_bare: bool, shapes: RowShapes
+    lines: Iterator[str], source: str, dialect: SimpleDialect, is_bare: bool, shapes: Shapes
 ) -> Iterator[Record]:
     """Parse row by row. Where a file `is_bare`, a quote that would swallow rows is just a quote."""
     separator, again, taken = dialect.delimiter, deque[str](), list[str]()
@@ -104,9 +102,9 @@ def _records(
             yield text
 
     def are_rows(texts: list[str]) -> bool:
-        return all(text.count(separator) + 1 == width > 1 for text in texts if text.strip())
+        return all(text.count(separator) + 1 == len(last) > 1 for text in texts if text.strip())
 
-    line, width = 1, 0  # of the last row
+    line, last = 1, list[str]()  # the last row's cells
     while True:
         taken.clear()
         try:
@@ -122,17 +120,18 @@ def _records(
             again.extendleft(reversed(taken[1:]))
             del taken[1:]
             cells = taken[0].removesuffix("\n").split(separator)
-        shapes.learn(cells)
         # A row that is quoted from end to end was written by a program, which means its quotes.
-        is_quoted = taken[0].startswith('"') and taken[-1].rstrip().endswith('"')
-        if len(taken) > 1 and not is_quoted and shapes.hides_rows(cells):
+        is_doubted = len(taken) > 1 and taken[0][0] + taken[-1].rstrip()[-1:] != '""'
+        is_doubted = is_doubted and separator in "".join(cells)
+        if is_doubted and hides_rows(cells, separator, shapes | shapes_of(last) | shapes_of(cells)):
             raise InputError(
                 f"{source}, lines {line} to {line + len(taken) - 1}: quotes join them into one "
                 "row, though they look like several. Put a text that holds a quote in quotes, and "
                 'write that quote as "". If they are one row, put each of its cells in quotes.'
             )
-        yield line, cells if separator == "\t" else list(map(unescape_formula, cells))
-        line, width = line + len(taken), len(cells) or width
+        may_be_escaped = separator != "\t" and "'" in "".join(taken)
+        yield line, list(map(unescape_formula, cells)) if may_be_escaped else cells
+        line, last = line + len(taken), cells or last
 
 
 def _unclosed(source: str, line: int, characters: int) -> InputError:
@@ -153,12 +152,12 @@ def _dialect(sample: str, separators: str) -> SimpleDialect:
     dialects = [SimpleDialect(separator, '"', "") for separator in separators]
     dialects.append(SimpleDialect("\t", "", ""))  # as GLUE's files are
     # A semicolon in one row of a lone column is no separator.
-    if not (dialects := [dialect for dialect in dialects if _splits_most(sample, dialect)]):
+    is_split = {dialect: [len(row) > 1 for row in _rows(sample, dialect)] for dialect in dialects}
+    if not (dialects := [d for d, rows in is_split.items() if 2 * sum(rows) > len(rows)]):
         return _LONE_COLUMN
     scores = ConsistencyDetector(skip=False).compute_consistency_scores(sample, dialects)
     return max(dialects, key=lambda dialect: scores[dialect].Q)
 
 
-def _splits_most(sample: str, dialect: SimpleDialect) -> bool:
-    rows = [row for row in clevercsv.reader(io.StringIO(sample), dialect) if any(row)]
-    return 2 * sum(len(row) > 1 for row in rows) > len(rows)
+def _rows(sample: str, dialect: SimpleDialect) -> list[list[str]]:
+    return [row for row in clevercsv.reader(io.StringIO(sample), dialect) if any(row)]
