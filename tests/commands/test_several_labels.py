@@ -7,8 +7,9 @@ import pandas as pd
 import pytest
 
 import tacl_peft
+from tacl_peft.views.terminal import export_sentence
 from tests import tiny
-from tests.cards import run_card
+from tests.cards import card_code, run_card
 
 pytestmark = pytest.mark.slow
 
@@ -29,9 +30,9 @@ def test_a_stock_pipeline_at_a_half_gives_the_runs_own_labels(run, tmp_path, tag
     assert any(result.calibration["curriculum"].cuts)
     assert result.test.baselines["tfidf"] > 0.9
 
-    folder = tacl_peft.export(
-        tmp_path / "run", tmp_path / "m", format=layout, pick="curriculum"
-    ).path
+    done = tacl_peft.export(tmp_path / "run", tmp_path / "m", format=layout, pick="curriculum")
+    folder = done.path
+    assert card_code(folder).splitlines()[-1] in export_sentence(done)
     tested = json.loads((tmp_path / "run/predictions.json").read_text())
     texts = [text for (text,) in tested["texts"]]
     expected = [

@@ -29,7 +29,10 @@ def read_again(run: RunFolder, target: Any = None, test: Any = None) -> StoredTa
     `target` and `test` stand in for a file that has moved, or for a DataFrame.
     """
     given, objects = as_settings({"target": target, "test": test})
-    config = run.config()
+    config, stored = run.config(), run.identity()
+    if config.target:  # a kind that was guessed then may need asking for now
+        known = config.target.model_copy(update={"kind": stored.tasks[0].kind.name})
+        config = config.model_copy(update={"target": known})
     places = {key: _placed(config, key, given.get(key)) for key in ("target", "test")}
     config = config.model_copy(update=places)
     try:
@@ -39,7 +42,7 @@ def read_again(run: RunFolder, target: Any = None, test: Any = None) -> StoredTa
         raise InputError(
             f"{error}\nIf the rows of {run.path} have moved: --target, --test"
         ) from error
-    stored, limit = run.identity(), lineup.tasks[0].limit
+    limit = lineup.tasks[0].limit
     digests = {POOL: found.whole.pool.digest(), TEST_ROWS: found.test.digest()}
     if stored.split_rule != SPLIT_RULE:
         digests = target_digests(found, config, limit, stored.rows)
