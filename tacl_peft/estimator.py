@@ -22,7 +22,7 @@ from tacl_peft import api
 from tacl_peft.api import PathName, TaskLike, TasksLike
 from tacl_peft.console import log
 from tacl_peft.data.kinds import KindName
-from tacl_peft.data.reading.in_memory import is_table, table_of
+from tacl_peft.data.reading.in_memory import is_table, table_of, width_of
 from tacl_peft.data.reading.table import text_of
 from tacl_peft.data.spellings import class_key
 from tacl_peft.destination import reserved
@@ -191,8 +191,7 @@ def _listed(values: Any) -> Any:
 
 
 def _frame_of(texts: Any) -> pd.DataFrame:
-    first = None if is_table(texts) else next(iter(texts), None)
-    width = len(first) if isinstance(first, list | tuple | np.ndarray) else 1
+    width = 1 if is_table(texts) else width_of(texts)
     columns = _COLUMNS.get(width) or [f"text_{number}" for number in range(1, width + 1)]
     return pd.DataFrame(table_of(texts, columns, "X").columns, dtype=object)
 

@@ -7,7 +7,6 @@ from tacl_peft.console import progress
 from tacl_peft.data.catalogue.public_tasks import Listing, listing
 from tacl_peft.data.loading import Origin
 from tacl_peft.data.reading.labelled import read_task, read_test
-from tacl_peft.data.reading.table import Table
 from tacl_peft.data.spec import PUBLIC, Parser
 from tacl_peft.errors import InputError, first_line
 
@@ -23,16 +22,9 @@ def _checked(line: Listing) -> Listing:
     try:
         spec = Parser().parse_one(TaskConfig(task=PUBLIC + line.name))
         origin = Origin(spec, {})
-        task, _ = read_task(spec.name, _sample(origin.train()), origin.hints)
+        task, _ = read_task(spec.name, origin.train().sample(_ROWS), origin.hints)
         if validation := origin.validation():
-            read_test(task, _sample(validation), origin.hints)
+            read_test(task, validation.sample(_ROWS), origin.hints)
     except InputError as error:
         return replace(line, fault=first_line(error))
     return replace(line, loaded_from="a local copy" if spec.copy else line.repository)
-
-
-def _sample(table: Table) -> Table:
-    """Take rows from all over the table, which may be sorted by label."""
-    every = slice(None, None, -(-len(table) // _ROWS))
-    columns = {name: cells[every] for name, cells in table.columns.items()}
-    return replace(table, columns=columns, lines=table.numbers()[every].tolist())

@@ -13,7 +13,7 @@ from tacl_peft.destination import new_output
 from tacl_peft.engine.torch_state import fresh_torch
 from tacl_peft.errors import InputError, TaclError, check_known, first_line
 from tacl_peft.exporting.card import model_card
-from tacl_peft.exporting.classifiers import Predictor, check_alike
+from tacl_peft.exporting.classifiers import check_alike
 from tacl_peft.exporting.formats import FORMATS
 from tacl_peft.exporting.formats.merged import CPU
 from tacl_peft.exporting.manifest import MANIFEST, Manifest, digest_of_rows
@@ -61,8 +61,7 @@ def write_export(
         difference = check_alike(*form.to_compare(model, folder))
         quantised, threshold = form.shrink(model, folder), None
         if min_accuracy is not None:
-            written = form.load(folder, model.task, CPU, model.base_location)
-            threshold = _threshold(model, written, min_accuracy)
+            threshold = _threshold(model, name, folder, min_accuracy)
         manifest = Manifest(
             layout=name,
             pick=model.pick,
@@ -102,14 +101,15 @@ def _check_threshold(model: RunModel, name: FormatName, accuracy: float) -> None
 
 def _can_retest(model: RunModel) -> bool:
     """Say whether the run has test texts that its model never saw. Outer folds' are not such."""
-    return not model.run.search_result().folds and bool(model.run.tested_rows().texts)
+    return isinstance(model.result, Result) and not model.result.folds and bool(model.tested.texts)
 
 
-def _threshold(model: RunModel, written: Predictor, accuracy: float) -> Threshold:
+def _threshold(model: RunModel, name: FormatName, folder: Path, accuracy: float) -> Threshold:
     """Choose it on the written model's answers to the test rows, or on those of the outer folds."""
-    tested = model.run.tested_rows()
+    tested = model.tested
     replies = tested.replies(model.pick or "direct")
     if _can_retest(model):
+        written = FORMATS[name].load(folder, model.task, CPU, model.base_location)
         kind, logits = model.task.kind, written.logits(list(map(tuple, tested.texts))).astype(float)
         scores, _ = kind.claims(logits, replies.labels)
         replies = replace(replies, predictions=kind.decide(logits), scores=scores)
@@ -143,6 +143,6 @@ def _way_to(base: Path, output: Path) -> str | None:
 def _training_files(model: RunModel) -> list[str]:
     """Give the digests of the training rows, alone and with the test rows that lay beside them."""
     trained = model.trained_hashes() or []
-    tested = model.run.tested_rows().texts if isinstance(model.result, Result) else []
+    tested = model.tested.texts if isinstance(model.result, Result) else []
     both = trained, [*trained, *map(row_hash, tested)]
     return sorted(set(map(digest_of_rows, both))) if trained else []

@@ -80,10 +80,8 @@ class _MultitaskRun:
         write_weights(self._run.multitask_final, progress.best, {})
         tested, details = [], []
         for view, own in zip(self._views, inputs.splits, strict=True):
-            task, examples = (
-                view.task,
-                view.tokenize(view.reading(engine.base).uncut, own.test.texts),
-            )
+            task, base = view.task, view.reading(engine.base).uncut
+            examples = view.tokenize(base, own.test.texts)
             logits = view.logits(engine, view.own(progress.best), examples)
             tested.append((METRICS[task.metric], own.test.labels, task.kind.decide(logits)))
             majority = task.majority_score(own.train.labels, own.test.labels)

@@ -39,7 +39,7 @@ def ask_older_model(setup: Setup[TargetInputs], old: RunFolder) -> OldAnswers | 
             "So the new model will not be compared with it."
         )
         return None
-    is_added = ~(is_trained | has_hash(pool.texts, set(map(row_hash, old.tested_rows().texts))))
+    is_added = ~(is_trained | has_hash(pool.texts, set(map(row_hash, model.tested.texts))))
     # Both models would have seen the near-copy of an old row.
     groups = split_groups(pool)
     rows, numbers = pool, np.flatnonzero(~np.isin(groups, groups[~is_added]))
@@ -47,6 +47,7 @@ def ask_older_model(setup: Setup[TargetInputs], old: RunFolder) -> OldAnswers | 
         unseen = np.intersect1d(task.in_scope(test), np.flatnonzero(~is_seen))
         if len(unseen) >= FEWEST_ROWS:
             rows, numbers = test, unseen
-    logits = Unmerged(model, setup.engine().device).logits(rows.take(numbers).texts)
-    predictions, is_new = in_new_classes(rows.take(numbers), model.task, logits)
+    asked = rows.take(numbers)
+    logits = Unmerged(model, setup.engine().device).logits(asked.texts)
+    predictions, is_new = in_new_classes(asked, model.task, logits)
     return OldAnswers(int(is_added.sum()), rows is test, numbers, predictions, is_new)

@@ -60,12 +60,13 @@ def predict_rows(
         classifier, cut = open_classifier(model, task, device, base), 0
         top_k = min(answers.top_k or 0, len(task.kind.classes))
         several = task.kind.classes if task.kind.several else ()
+        writer = PredictionWriter(table, top_k, several) if table else None
         for chunk in progress(chain([first], rows.chunks), "Predicting", "chunk"):
             texts = list(map(task.texts_of, chunk.texts(columns)))
             predictions = predict_table(classifier, chunk, texts, answers)
             cut += classifier.count_cut(texts)
-            if table:
-                PredictionWriter(table, top_k, several).write(predictions)
+            if writer:
+                writer.write(predictions)
             yield from predictions
     warn_of_cut_rows(cut)
 

@@ -114,7 +114,7 @@ def _to_label(model: RunModel, rows: Rows, count: int, device: torch.device) -> 
 
 def _new_rows(model: RunModel, opened: OpenRows) -> Rows:
     """Read the texts, less those that are empty, repeated, or labelled in the run."""
-    task, tested = model.task, model.run.tested_rows()
+    task, tested = model.task, model.tested
     table = joined(opened.chunks)
     columns = texts_for(task, table, opened.text_columns, task.label_column)
     texts = list(map(task.texts_of, table.texts(columns)))

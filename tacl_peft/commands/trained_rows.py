@@ -19,7 +19,7 @@ def trained_on(model: RunModel, rows: Rows) -> np.ndarray | None:
     if not isinstance(model.result, Result):
         return None
     # The first release recorded only the test rows.
-    tested = model.run.tested_rows()
+    tested = model.tested
     is_tested = has_hash(rows.texts, set(map(row_hash, tested.texts)))
     with suppress(InputError):  # its file has changed
         is_read = has_hash(rows.texts, set(map(row_hash, read_again(model.run).rows.texts)))

@@ -46,7 +46,7 @@ def _symbols(text: str) -> str:
     """Give the emoji and other signs that carry meaning, as punctuation does not."""
     may_be_typed = "+" in text or "#" in text or ":" in text or ";" in text  # far faster to see
     typed = "".join(_TYPED_SYMBOLS.findall(text)) if may_be_typed else ""
-    return typed if text.isascii() else typed + "".join(filter(_is_symbol, _normalised(text)))
+    return typed if text.isascii() else typed + "".join(filter(_is_symbol, normalised(text)))
 
 
 def _is_symbol(char: str) -> bool:
@@ -54,14 +54,14 @@ def _is_symbol(char: str) -> bool:
     return not char.isascii() and unicodedata.category(char).startswith(("S", "Cn"))
 
 
-def _normalised(text: str) -> str:
+def normalised(text: str) -> str:
     return unicodedata.normalize("NFKC", text).casefold()
 
 
 def _letters(text: str) -> str:
     if text.isascii():  # the same, and much faster
         return (text.encode().translate(None, _IGNORED_BYTES).decode() or text).lower()
-    text = _normalised(text)
+    text = normalised(text)
     # In many scripts the vowels are marks, which `\w` leaves out.
     kept = _IGNORED.sub(_marks, text)
     return kept or text  # a text of emoji alone is not every other such text

@@ -9,7 +9,7 @@ from tacl_peft.data.leaks import keys_of, without
 from tacl_peft.data.loading import Objects
 from tacl_peft.data.metrics import is_constant
 from tacl_peft.data.spec import Spec
-from tacl_peft.data.splits import Grouping, SharedSplit, hold_out, split_groups
+from tacl_peft.data.splits import Grouping, SharedSplit, hold_out
 from tacl_peft.data.target import Splitting, load_target
 from tacl_peft.data.task import Rows, Task
 from tacl_peft.errors import InputError
@@ -34,7 +34,7 @@ def load_split_tasks(
     validation_rows: int,
     seed: int,
     one_split: bool,
-    grouping: Grouping = split_groups,
+    grouping: Grouping,
 ) -> tuple[list[SplitTask], set[str]]:
     """Read and split each task. Also give the keys of all their rows, for the leak filter."""
     for_test, for_validation = (

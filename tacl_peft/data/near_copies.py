@@ -4,13 +4,12 @@ Every split keeps a group of them on one side, or a model would be tested on wha
 """
 
 import re
-import unicodedata
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from tacl_peft.data.leaks import row_key
+from tacl_peft.data.leaks import normalised, row_key
 
 _NGRAM, _MIN_JACCARD = 4, 0.5
 _MOST_CHARACTERS = 2500  # of a row, which is about as far as a model reads
@@ -57,7 +56,7 @@ def first_equal(values: Sequence[Any]) -> np.ndarray:
 def _words(texts: Sequence[str]) -> str:
     """Give a row's words in lower case, less those that hold a digit, as ids and dates do."""
     text = " ".join(text[: _MOST_CHARACTERS // len(texts)] for text in texts)
-    words = _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
+    words = _WORD.findall(normalised(text))
     return " ".join(word for word in words if word.isalpha() or not _HAS_DIGIT.search(word))
 
 

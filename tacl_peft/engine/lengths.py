@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-_SHORTEST = 128  # that is chosen, so that targets of short texts share their sources' nodes
+_SHORTEST = 128  # cut that is chosen; texts so short train quickly anyway
 _STEP, _WHOLE_SHARE = 32, 0.95
 _MOST_SAMPLED = 20_000
 _AT_ONCE = 2048

@@ -22,8 +22,8 @@ def cost_of_rounding(model: RunModel, both: Sequence[Predictor], sizes: Sequence
     """Compare the model before and after, on the run's test rows if it keeps any."""
     task, result, labels = model.task, model.result, None
     texts = sample_texts(task)
-    if isinstance(result, Result) and model.run.tested_rows().texts:
-        tested, labels, _ = model.run.tested_rows().to_score()
+    if isinstance(result, Result) and model.tested.texts:
+        tested, labels, _ = model.tested.to_score()
         texts, labels = list(map(tuple, tested[:_MOST_TESTED])), labels[:_MOST_TESTED]
     logits = [own.logits(texts) for own in both]
     if not np.isfinite(logits).all():

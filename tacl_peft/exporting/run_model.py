@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from tacl_peft.multitasking.variants import VARIANTS
 from tacl_peft.runs.draft import Draft, Unfinished
 from tacl_peft.runs.folder import RunFolder
 from tacl_peft.runs.multitask import MultitaskResult
+from tacl_peft.runs.predictions import TestedRows
 from tacl_peft.runs.recipe import recipe_of
 from tacl_peft.runs.records import read_record
 from tacl_peft.runs.result import Arm, Result
@@ -52,10 +54,7 @@ class RunModel:
             self._config, self._start, tasks = self.run.config(), identity.starts[0], identity.tasks
         self._start = self._start.found(path)
         if base:
-            folder = Path(base).expanduser()
-            self._start = replace(
-                self._start, location=str(folder.resolve()) if folder.exists() else base
-            )
+            self._start = replace(self._start, location=location_of(base))
         self.recipe = recipe_of(self._config, "fp32", self._start.pooling)
         self.pick = self._arm(pick)
         self._node = self.result.stages[-1].node if self.pick == "curriculum" else None
@@ -86,6 +85,11 @@ class RunModel:
         """The base's Hub name, or the absolute path of its folder."""
         return self._start.location
 
+    @cached_property
+    def tested(self) -> TestedRows:
+        """The test rows of a finished search or train."""
+        return self.run.tested_rows()
+
     def input_paths(self) -> list[Path]:
         return [*self.run.files(), Path(self.base_location, "config.json")]
 
@@ -95,7 +99,7 @@ class RunModel:
             return self._draft_pool
         if isinstance(self.result, MultitaskResult):
             return self.run.tested_tasks().pools.get(self.task.name)
-        return self.run.tested_rows().pool
+        return self.tested.pool
 
     def load_base(self) -> Base:
         """Load the base as it predicts, with no cut that it does not need."""
@@ -150,6 +154,12 @@ class RunModel:
         attach_head(base.model, base.head, self.task, weights)
         set_stock_pooling(base.model, self.recipe.pooling)
         return base
+
+
+def location_of(base: str) -> str:
+    """Give the absolute path of a `--base` that is on disk, or else its Hub name."""
+    folder = Path(base).expanduser()
+    return str(folder.resolve()) if folder.exists() else base
 
 
 def choose_task(path: Path, tasks: Sequence[Task], name: str | None) -> int:

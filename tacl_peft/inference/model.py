@@ -10,7 +10,7 @@ from tacl_peft.errors import InputError, TaclError, first_line
 from tacl_peft.exporting.classifiers import Classifier, Predictor, Unmerged
 from tacl_peft.exporting.formats import FORMATS
 from tacl_peft.exporting.manifest import MANIFEST, Manifest
-from tacl_peft.exporting.run_model import RunModel, choose_task
+from tacl_peft.exporting.run_model import RunModel, choose_task, location_of
 from tacl_peft.inference.answers import Answers
 from tacl_peft.inference.loaded import Model
 from tacl_peft.runs.folder import RunFolder
@@ -57,9 +57,9 @@ def open_classifier(path: Path, task: Task, device_name: str, base: str | None) 
     form = FORMATS[manifest.layout]
     if base and not form.needs_base:
         raise InputError(f"--base is for a run or an adapter, and {path} is whole. Leave it out.")
-    if base and Path(base).expanduser().exists():
-        base = str(Path(base).expanduser().resolve())
-    elif manifest.base_folder and not base:
+    if base:
+        base = location_of(base)
+    elif manifest.base_folder:
         base = str((path / manifest.base_folder).resolve())
     try:
         with moving_to(device):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from tacl_peft.data.reading.table import is_missing
 from tacl_peft.outputs import Prediction
-from tacl_peft.views.table_files import JsonLinesWriter, ParquetWriter, TableWriter
+from tacl_peft.views.table_files import JsonLinesWriter, TableWriter
 from tacl_peft.views.tables import labels_cell
 
 
@@ -34,7 +34,7 @@ class PredictionWriter:
         if self._several and self._as_json:
             answer = {"labels": prediction.labels, "scores": prediction.scores}
         elif self._several:
-            labels, has_lists = prediction.labels or (), isinstance(self._writer, ParquetWriter)
+            labels, has_lists = prediction.labels or (), self._writer.has_lists
             answer = {"labels": labels if has_lists else labels_cell(labels, self._several)}
             answer |= {f"score:{own}": (prediction.scores or {}).get(own) for own in self._several}
         if self._top_k and self._as_json:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from tacl_peft.data.task import Task
 from tacl_peft.outputs import Reviewed
-from tacl_peft.views.table_files import JsonLinesWriter, ParquetWriter, TableWriter
+from tacl_peft.views.table_files import TableWriter
 from tacl_peft.views.tables import aligned, labels_cell
 
 _SHOWN_CHARACTERS = 80
@@ -30,13 +30,11 @@ def write_reviewed(writer: TableWriter, rows: Sequence[Reviewed], task: Task) ->
     """Write the rows as a task's file has them, with a column for each half of a pair."""
     texts = ["text", "text_pair"] if task.is_pair else ["text"]
     columns = ["line", *texts, "label", "suggested", "score"]
-    has_lists = isinstance(writer, JsonLinesWriter | ParquetWriter)
-
     records = []
     for row in rows:
         labels = [
             labels_cell(label, task.kind.classes)
-            if isinstance(label, tuple) and not has_lists
+            if isinstance(label, tuple) and not writer.has_lists
             else label
             for label in (row.label, row.suggested)
         ]

@@ -26,6 +26,7 @@ class TableWriter:
     """Writes records to an open file. The first one decides the columns."""
 
     is_text = True  # else its file is opened for bytes
+    has_lists = False  # whether a cell can hold one
 
     def __init__(self, file: IO[Any]) -> None:
         self._file, self._columns = file, list[str]()
@@ -54,6 +55,8 @@ class TableWriter:
 
 
 class JsonLinesWriter(TableWriter):
+    has_lists = True
+
     def begin(self, columns: list[str]) -> None:
         """Each line names its own."""
 
@@ -126,6 +129,7 @@ class ParquetWriter(TableWriter):
     """A column keeps its type if its first chunk has one. Any other becomes text."""
 
     is_text = False
+    has_lists = True
     _writer: Any = None
 
     def begin(self, columns: list[str]) -> None:

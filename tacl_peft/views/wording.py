@@ -173,9 +173,9 @@ def quantised_sentence(found: Quantised) -> str:
     if not found.rows:
         return f"{text} This run keeps no test rows, so check its score with evaluate."
     if found.trained_on:
-        changed = f" Of {found.rows:,} training rows, {found.changed} change their label."
-        changed = "" if found.changed is None else changed
-        return f"{text}{changed} New rows may lose more, so check its score with evaluate."
+        if found.changed is not None:
+            text += f" Of {found.rows:,} training rows, {found.changed} change their label."
+        return f"{text} New rows may lose more, so check its score with evaluate."
     changed = "" if found.changed is None else f"{found.changed:,} change their label, and "
     before, after = map(points, found.scores)
     scores = f"{found.metric} goes from {before} to {after}"

@@ -49,9 +49,8 @@ def inherited(
     if config.probe_name().startswith(CUSTOM):
         settings["probe.name"] = None
     if identity.command == "search" and not config.tasks:
-        settings["tasks"] = (
-            PUBLIC + DEFAULT_GROUP
-        )  # whose rows are then read as the search read them
+        # So that their rows are read as the search read them.
+        settings["tasks"] = PUBLIC + DEFAULT_GROUP
     if identity.command == "train":
         settings |= _as_written(config)
     if all(own.tasks != [MLM] for own in result.stages) or _is_gone(config, "unlabelled"):
@@ -66,14 +65,14 @@ def inherited(
 
 def _is_same_base(model: Any, start: Start) -> bool:
     """Say whether `-m` names the old run's base, where it was or where it has moved to."""
-    if not isinstance(model, str) or model == start.location:
-        return model in (start.location, [start.location])
+    if model in (start.location, [start.location]):
+        return True
+    if not isinstance(model, str):
+        return False
     folder = Path(model).expanduser().resolve()
-    return (
-        folder.name == Path(start.location).name
-        if start.is_missing
-        else str(folder) == start.location
-    )
+    if start.is_missing:
+        return folder.name == Path(start.location).name
+    return str(folder) == start.location
 
 
 def _as_written(config: Config) -> dict[str, Any]:

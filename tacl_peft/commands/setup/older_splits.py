@@ -51,14 +51,14 @@ def target_digests(
     if target.folds:  # the pool has all the rows, and no order of folds
         return {POOL: target.whole.pool.digest(), TEST_ROWS: stored[TEST_ROWS]}
     part = target.whole
-    if target.has_own_test and part.pool.digest() != stored[POOL]:
+    if not target.has_own_test:
+        how = replace(splitting_of(config), hold_out=partial(hold_out, grouping=_duplicates))
+        part = with_quarter_held(target.rows, limit, how)
+    elif part.pool.digest() != stored[POOL]:
         # Training also lost the rows that differed from a test row only in an emoji.
         tested = set(map(letters_key, part.test.texts))
         kept = [n for n, texts in enumerate(target.rows.texts) if letters_key(texts) not in tested]
         part = replace(part, pool=draw(target.rows.take(kept), limit, config.seed))
-    elif not target.has_own_test:
-        how = replace(splitting_of(config), hold_out=partial(hold_out, grouping=_duplicates))
-        part = with_quarter_held(target.rows, limit, how)
     return {POOL: part.pool.digest(), TEST_ROWS: part.test.digest()}
 
 

@@ -43,8 +43,9 @@ def read_again(run: RunFolder, target: Any = None, test: Any = None) -> StoredTa
             f"{error}\nIf the rows of {run.path} have moved: --target, --test"
         ) from error
     limit = lineup.tasks[0].limit
-    digests = {POOL: found.whole.pool.digest(), TEST_ROWS: found.test.digest()}
-    if stored.split_rule != SPLIT_RULE:
+    if stored.split_rule == SPLIT_RULE:
+        digests = {POOL: found.whole.pool.digest(), TEST_ROWS: found.test.digest()}
+    else:
         digests = target_digests(found, config, limit, stored.rows)
     if any(digests[key] != stored.rows[key] for key in ([POOL] if config.test else digests)):
         raise InputError(

@@ -31,7 +31,6 @@ _OF_FORMATS = zlib.error, zipfile.BadZipFile, clevercsv.Error
 _HEAD_BYTES = 16 * 2**20  # that decide the encoding, so that a file of any length can stream
 # Typed ASCII can pass for HZ or UTF-7, and UTF-8 may follow it. Only these hold no other bytes.
 _SEVEN_BIT = ("utf-8", "utf-16-le", "utf-16-be", "iso2022_jp_2")
-_DETECTION: dict[str, Any] = {"prefer_superset": True, "no_match_encoding": "utf-8"}
 
 
 def stem_of(path: Path) -> str:
@@ -95,8 +94,13 @@ def _chunks(file: Any, source: str, suffix: str, hints: Hints) -> Iterator[Table
 
 def _decoded(file: Any) -> io.TextIOWrapper:
     head = file.peek()
-    among = _SEVEN_BIT if head.isascii() else None
-    found = chardet.detect(head, include_encodings=among, max_bytes=_HEAD_BYTES, **_DETECTION)
+    found = chardet.detect(
+        head,
+        max_bytes=_HEAD_BYTES,
+        include_encodings=_SEVEN_BIT if head.isascii() else None,
+        prefer_superset=True,
+        no_match_encoding="utf-8",
+    )
     return io.TextIOWrapper(file, found["encoding"] or "utf-8")
 
 

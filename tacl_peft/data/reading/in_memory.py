@@ -53,5 +53,10 @@ def _rows_in(data: Any) -> list[Any]:
     return list(data)
 
 
+def width_of(data: Any) -> int:
+    """Count the texts in the first row."""
+    return next((len(row) if _is_row(row) else 1 for row in data), 1)
+
+
 def _is_row(cell: object) -> bool:
     return isinstance(cell, list | tuple | np.ndarray)

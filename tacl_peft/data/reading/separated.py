@@ -120,10 +120,9 @@ def _records(
             again.extendleft(reversed(taken[1:]))
             del taken[1:]
             cells = taken[0].removesuffix("\n").split(separator)
-        # A row that is quoted from end to end was written by a program, which means its quotes.
-        is_doubted = len(taken) > 1 and taken[0][0] + taken[-1].rstrip()[-1:] != '""'
-        is_doubted = is_doubted and separator in "".join(cells)
-        if is_doubted and hides_rows(cells, separator, shapes | shapes_of(last) | shapes_of(cells)):
+        if _may_hide_rows(taken, cells, separator) and hides_rows(
+            cells, separator, shapes | shapes_of(last) | shapes_of(cells)
+        ):
             raise InputError(
                 f"{source}, lines {line} to {line + len(taken) - 1}: quotes join them into one "
                 "row, though they look like several. Put a text that holds a quote in quotes, and "
@@ -132,6 +131,16 @@ def _records(
         may_be_escaped = separator != "\t" and "'" in "".join(taken)
         yield line, list(map(unescape_formula, cells)) if may_be_escaped else cells
         line, last = line + len(taken), cells or last
+
+
+def _may_hide_rows(lines: list[str], cells: list[str], separator: str) -> bool:
+    """Say whether a row spans several lines, and has a separator inside a cell.
+
+    A row that is quoted from end to end was written by a program, which means its quotes.
+    """
+    if len(lines) <= 1 or (lines[0].startswith('"') and lines[-1].rstrip().endswith('"')):
+        return False
+    return separator in "".join(cells)
 
 
 def _unclosed(source: str, line: int, characters: int) -> InputError:
@@ -152,11 +161,15 @@ def _dialect(sample: str, separators: str) -> SimpleDialect:
     dialects = [SimpleDialect(separator, '"', "") for separator in separators]
     dialects.append(SimpleDialect("\t", "", ""))  # as GLUE's files are
     # A semicolon in one row of a lone column is no separator.
-    is_split = {dialect: [len(row) > 1 for row in _rows(sample, dialect)] for dialect in dialects}
-    if not (dialects := [d for d, rows in is_split.items() if 2 * sum(rows) > len(rows)]):
+    if not (dialects := [dialect for dialect in dialects if _splits_most(sample, dialect)]):
         return _LONE_COLUMN
     scores = ConsistencyDetector(skip=False).compute_consistency_scores(sample, dialects)
     return max(dialects, key=lambda dialect: scores[dialect].Q)
+
+
+def _splits_most(sample: str, dialect: SimpleDialect) -> bool:
+    rows = _rows(sample, dialect)
+    return 2 * sum(len(row) > 1 for row in rows) > len(rows)
 
 
 def _rows(sample: str, dialect: SimpleDialect) -> list[list[str]]:

@@ -48,6 +48,12 @@ class Table:
         own = (self.columns.get(name) or [None] * len(self) for name in names)
         return list(zip(*(map(text_of, cells) for cells in own), strict=True))
 
+    def sample(self, rows: int) -> "Table":
+        """Take about so many rows, from all over the table."""
+        every = slice(None, None, -(-len(self) // rows))
+        columns = {name: cells[every] for name, cells in self.columns.items()}
+        return replace(self, columns=columns, lines=self.numbers()[every].tolist())
+
     def numbers(self) -> np.ndarray:
         """Give each row's line, or else its position from 1."""
         return np.array(self.lines) if self.lines else self.start + 1 + np.arange(len(self))
