@@ -28,7 +28,7 @@ from tacl_peft.api import (
 from tacl_peft.curriculum import Curriculum, Stage
 from tacl_peft.data.catalogue.public_tasks import Listing
 from tacl_peft.errors import InputError, TaclError
-from tacl_peft.inference.loaded import Model
+from tacl_peft.model.loaded import Model
 from tacl_peft.outputs import (
     ClassScore,
     Evaluation,
@@ -43,8 +43,7 @@ from tacl_peft.outputs import (
     Threshold,
 )
 from tacl_peft.runs.comparison import Comparison
-from tacl_peft.runs.multitask import MultitaskResult
-from tacl_peft.runs.result import Result
+from tacl_peft.runs.result import MultitaskResult, Result
 from tacl_peft.searching.probes.protocol import Candidates, Probe
 from tacl_peft.searching.strategies.graph import Graph, Strategy
 from tacl_peft.training.estimates import Estimate, Validation

@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING, Any, Literal, TextIO, TypeAlias, overload
 from tacl_peft.console import log, printable, reporting, status
 from tacl_peft.data.catalogue.public_tasks import Listing, listing
 from tacl_peft.data.kinds import KindName
-from tacl_peft.inference.loaded import Model
-from tacl_peft.multitasking.variants import VariantName
+from tacl_peft.model.loaded import Model
+from tacl_peft.model.variants import VariantName
 from tacl_peft.outputs import (
     Evaluation,
     Export,
@@ -28,8 +28,7 @@ from tacl_peft.outputs import (
     StoredNode,
 )
 from tacl_peft.runs.comparison import Comparison
-from tacl_peft.runs.multitask import MultitaskResult
-from tacl_peft.runs.result import Result
+from tacl_peft.runs.result import MultitaskResult, Result
 from tacl_peft.searching.probes.protocol import Probe
 from tacl_peft.searching.strategies.graph import Graph, Strategy
 from tacl_peft.views.terminal import state_of
@@ -298,8 +297,8 @@ def inspect(  # type: ignore[misc]
     """Read a task's training rows as a run would, and describe them, or give the `rows`."""
     hints = {f"target.{key}": value for key, value in locals().items() if key in _HINTS}
     from tacl_peft.commands.inspect import inspect_task, read_rows
+    from tacl_peft.config.resolve import load_config
     from tacl_peft.data.spec import as_text
-    from tacl_peft.settings import load_config
 
     objects: dict[str, Any] = {}
     flags = {"target": as_text(task, "data", objects), "model": model and str(model), **hints}
@@ -315,7 +314,7 @@ def tasks(*, check: bool = False) -> list[Listing]:
     if not check:
         return listing()
     with reporting(quiet=False, verbose=False):
-        from tacl_peft.commands.check_tasks import checked_listing
+        from tacl_peft.commands.inspect import checked_listing
 
         return checked_listing()
 
@@ -351,7 +350,7 @@ def load(
 ) -> Model:
     """Load a run or an export once, for many calls. `task` is one of a multi-task run's."""
     with reporting(quiet=True, verbose=False):
-        from tacl_peft.inference.model import load_model
+        from tacl_peft.model.opening import load_model
 
         return load_model(Path(model), task, device, _named(base))
 
@@ -395,7 +394,7 @@ def predict(  # type: ignore[misc]
     def predictions() -> Iterator[Prediction]:
         with reporting(quiet, verbose):
             from tacl_peft.commands.predict import predict_rows
-            from tacl_peft.inference.answers import Answers
+            from tacl_peft.model.loaded import Answers
 
             place = Path(output) if isinstance(output, str | PathLike) else output
             hints = {"text": text, "sheet": sheet, "header": header}
@@ -472,8 +471,8 @@ def _named(base: PathName | None) -> str | None:
 
 def store_list(*, store: PathName | None = None) -> list[StoredNode]:
     """List the store's nodes, the most recently used first."""
-    from tacl_peft.config import Config
-    from tacl_peft.store.upkeep import list_nodes
+    from tacl_peft.config.schema import Config
+    from tacl_peft.store import list_nodes
 
     return list_nodes(Config.model_validate({"store": store}).store_folder())
 
@@ -482,8 +481,8 @@ def store_verify(
     *, store: PathName | None = None, quiet: bool = False, verbose: bool = False
 ) -> list[StoredNode]:
     """Check every node against its checksum, and give the damaged ones."""
-    from tacl_peft.config import Config
-    from tacl_peft.store.upkeep import damaged_nodes
+    from tacl_peft.config.schema import Config
+    from tacl_peft.store import damaged_nodes
 
     with reporting(quiet, verbose, libraries=False):
         return damaged_nodes(Config.model_validate({"store": store}).store_folder())
@@ -493,9 +492,9 @@ def store_gc(
     *, max_size: int | str | None = None, store: PathName | None = None
 ) -> list[StoredNode]:
     """Remove the least recently used nodes down to `max_size`, such as "2GB", and give those."""
-    from tacl_peft.config import Config, GcConfig
-    from tacl_peft.settings import checked
-    from tacl_peft.store.upkeep import collect
+    from tacl_peft.config.resolve import checked
+    from tacl_peft.config.schema import Config, GcConfig
+    from tacl_peft.store import collect
 
     config = Config.model_validate({"store": store})
     size = config.disk_cap if max_size is None else max_size

@@ -22,11 +22,10 @@ from tacl_peft import api
 from tacl_peft.api import PathName, TaskLike, TasksLike
 from tacl_peft.console import log
 from tacl_peft.data.kinds import KindName
-from tacl_peft.data.reading.in_memory import is_table, table_of, width_of
-from tacl_peft.data.reading.table import text_of
+from tacl_peft.data.reading.table import is_table, table_of, text_of, width_of
 from tacl_peft.data.spellings import class_key
-from tacl_peft.destination import reserved
 from tacl_peft.errors import InputError, LockedError, OccupiedError
+from tacl_peft.files import reserved
 from tacl_peft.outputs import Export
 from tacl_peft.runs.folder import RunFolder
 from tacl_peft.searching.probes.protocol import Probe

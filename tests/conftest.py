@@ -98,7 +98,7 @@ def search_flags(inputs):
 @pytest.fixture
 def later_defaults():
     """Change some defaults, as a later version might."""
-    from tacl_peft.config import Config
+    from tacl_peft.config.schema import Config
 
     with pytest.MonkeyPatch.context() as patch:
 

@@ -9,7 +9,7 @@ from tacl_peft.cli.main import main
 
 # Every line that reads or writes a run or a store, and those of a training step.
 _WATCHED = (
-    *("tacl_peft/files.py", "runs/folder.py", "runs/journal.py", "store/nodes.py"),
+    *("tacl_peft/files.py", "runs/folder.py", "runs/journal.py", "tacl_peft/store.py"),
     *("evaluation/finals.py", "commands/search.py", "commands/parts.py", "engine/cohort.py"),
 )
 

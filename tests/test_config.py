@@ -5,7 +5,7 @@ import pytest
 from tacl_peft import InputError
 from tacl_peft.commands.compare_grid import make_grid
 from tacl_peft.commands.setup.lineup import for_multitask, for_search
-from tacl_peft.settings import load_config
+from tacl_peft.config.resolve import load_config
 
 CONFIGS = Path(__file__).parents[1] / "configs"
 

@@ -12,7 +12,7 @@ from click.testing import CliRunner
 
 import tacl_peft
 from tacl_peft.cli.main import main
-from tacl_peft.destination import new_output
+from tacl_peft.files import new_output
 from tests.conftest import QUICK
 
 WRITERS = [
@@ -124,7 +124,7 @@ def test_a_file_that_is_saved_meanwhile_is_kept():
 @pytest.mark.parametrize("command", ["predict run new.csv", "export run"])
 def test_the_next_command_removes_what_a_killed_one_left(command):
     code = (
-        "import os, pathlib\nfrom tacl_peft.destination import new_output\n"
+        "import os, pathlib\nfrom tacl_peft.files import new_output\n"
         "with new_output(pathlib.Path('out.csv'), [], False) as temporary:\n"
         "    temporary.mkdir()\n    (temporary / 'half').touch()\n    os.kill(os.getpid(), 9)"
     )

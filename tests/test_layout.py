@@ -17,36 +17,16 @@ SOURCES = {
 }
 LAYERS = [
     *["__main__", "cli", "__init__", "estimator", "api", "commands", "searching", "evaluation"],
-    *[
-        "training",
-        "inference",
-        "exporting",
-        "multitasking",
-        "views",
-        "runs",
-        "engine",
-        "store",
-        "data",
-    ],
-    *[
-        "settings",
-        "config",
-        "curriculum",
-        "outputs",
-        "destination",
-        "files",
-        "hub",
-        "console",
-        "errors",
-    ],
+    *["training", "model", "views", "runs", "engine", "store", "data"],
+    *["config", "curriculum", "outputs", "files", "console", "errors"],
 ]
 # These may import less than all that lies below them.
 ONLY = {
     "searching.strategies": ("searching.strategies", "curriculum"),
     "searching.loop": ("searching.strategies", "runs", "curriculum", "errors"),
-    "engine": ("engine", "store.tensors", "data.kinds", "hub", "console", "errors"),
+    "engine": ("engine", "store", "data.kinds", "console", "errors"),
 }
-SEE_THE_WHOLE_CONFIG = "api", "commands", "runs.folder", "runs.recipe", "settings"
+SEE_THE_WHOLE_CONFIG = "api", "commands", "runs.folder", "runs.recipe", "config"
 
 
 def imported(module, source):
@@ -63,7 +43,7 @@ def imported(module, source):
 
 
 def is_allowed(module, name):
-    if name == "config.Config" and not module.startswith(SEE_THE_WHOLE_CONFIG):
+    if name == "config.schema.Config" and not module.startswith(SEE_THE_WHOLE_CONFIG):
         return False
     own, other = (LAYERS.index(path.partition(".")[0]) for path in (module, name))
     limits = [allowed for part, allowed in ONLY.items() if module.startswith(part)]
@@ -90,7 +70,7 @@ def test_imports_point_down():
         ("data.task", "def late():\n    from ..views import wording"),
         ("searching.strategies.greedy", "from tacl_peft.engine.job import Job"),
         ("searching.loop", "from tacl_peft.training import tree"),
-        ("training.tuner", "from tacl_peft.config import Config"),
+        ("training.tuner", "from tacl_peft.config.schema import Config"),
     ],
 )
 def test_each_way_to_break_the_layers_is_seen(module, source):

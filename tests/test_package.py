@@ -14,7 +14,7 @@ from click.testing import CliRunner
 
 import tacl_peft
 from tacl_peft.cli.main import main
-from tacl_peft.settings import setting_keys
+from tacl_peft.config.resolve import setting_keys
 from tests.conftest import QUICK
 
 ROOT = Path(__file__).parents[1]

@@ -10,10 +10,9 @@ import transformers
 
 from tacl_peft.data.kinds import Classification, Regression
 from tacl_peft.engine.base import make_base
-from tacl_peft.engine.examples import Examples
-from tacl_peft.engine.job import Head, Job, Lora, Recipe
+from tacl_peft.engine.heads import own_pooling
+from tacl_peft.engine.job import Examples, Head, Job, Lora, Recipe
 from tacl_peft.engine.loop import Engine
-from tacl_peft.engine.pooling import own_pooling
 
 WORDS = [first + second for first in "bdfgklmnprst" for second in ("a", "e", "i", "o", "u")]
 VOCABULARY = ["[UNK]", "[PAD]", "[CLS]", "[SEP]", "[MASK]", *WORDS]

@@ -16,8 +16,7 @@ from benchmarks.common import cells
 from benchmarks.common.bench import bench
 from tacl_peft.curriculum import NAMES, Stage
 from tacl_peft.engine.base import load_base
-from tacl_peft.engine.examples import Examples
-from tacl_peft.engine.job import Lora
+from tacl_peft.engine.job import Examples, Lora
 from tacl_peft.engine.loop import Engine
 from tacl_peft.training.names_job import names_job
 

@@ -11,7 +11,7 @@ from scipy.stats import spearmanr
 
 from benchmarks.choices.record import LONG, SHORT, SOURCES, TARGETS, key, read_table
 from tacl_peft.commands.setup.strategy import choose_strategy
-from tacl_peft.config import Config
+from tacl_peft.config.schema import Config
 from tacl_peft.curriculum import Stage
 from tacl_peft.searching.loop import ask, tell
 from tacl_peft.searching.strategies.graph import Graph

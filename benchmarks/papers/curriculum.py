@@ -13,8 +13,8 @@ import click
 from benchmarks.common import cells
 from benchmarks.common.measure import measured
 from tacl_peft.commands.compare_grid import make_grid
-from tacl_peft.evaluation.standings import score_run
-from tacl_peft.settings import parse_setting
+from tacl_peft.commands.standings import score_run
+from tacl_peft.config.resolve import parse_setting
 
 
 def facts(place, config, run_folder):

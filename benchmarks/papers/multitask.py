@@ -21,14 +21,14 @@ import tacl_peft
 from benchmarks.common import cells
 from benchmarks.common.timing import processor, timed
 from benchmarks.speed.throughput import LORA, RATE
-from tacl_peft.config import Config
+from tacl_peft.config.schema import Config
 from tacl_peft.data.kinds import Classification, Regression
 from tacl_peft.data.samplers import SAMPLERS
 from tacl_peft.engine.base import load_base
 from tacl_peft.engine.hardware import native_precision
 from tacl_peft.engine.job import Epoch, Recipe, joint_job
 from tacl_peft.engine.loop import Engine
-from tacl_peft.multitasking.variants import VARIANTS
+from tacl_peft.model.variants import VARIANTS
 
 CONFIG = cells.ROOT / "configs/multitask/three-tasks.yaml"
 METRICS = {"sst5": "accuracy", "quora": "accuracy", "sts": "pearson"}

@@ -17,7 +17,7 @@ from benchmarks.common.figures import (
     score_of,
     verdicts_gain,
 )
-from tacl_peft.settings import load_config
+from tacl_peft.config.resolve import load_config
 
 
 def multitask(model):

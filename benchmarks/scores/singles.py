@@ -27,7 +27,7 @@ import tacl_peft
 from benchmarks.common import cells, rivals
 from benchmarks.scores.targets import PAIRS
 from tacl_peft.curriculum import DEFAULT_SOURCES
-from tacl_peft.data.label_names import in_words
+from tacl_peft.data.labels import in_words
 from tacl_peft.engine.prompts import own_prompt
 
 ROWS = dict.fromkeys(("cr", "trec", "sib", "sib_german", "scicite"), 128)

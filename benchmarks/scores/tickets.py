@@ -20,8 +20,8 @@ from sklearn.model_selection import GridSearchCV, KFold
 
 import tacl_peft
 from benchmarks.common import cells, rivals
-from tacl_peft.exporting.classifiers import Unmerged
-from tacl_peft.exporting.run_model import RunModel
+from tacl_peft.model.predictors import Unmerged
+from tacl_peft.model.run_model import RunModel
 from tacl_peft.runs.folder import RunFolder
 
 TAGGED, CHATBOTS = ("nlupp_banking", "go_emotions"), ("sofmattress", "powerplay11")

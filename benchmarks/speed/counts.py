@@ -26,10 +26,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import tacl_peft
 from benchmarks.speed import generated, throughput
 from tacl_peft.data.kinds import Classification
-from tacl_peft.engine import hardware, loop
-from tacl_peft.engine.heads import initial
+from tacl_peft.engine import hardware, head_fitting, loop
 from tacl_peft.engine.job import Head, Job, Recipe
-from tacl_peft.engine.packed import attention
+from tacl_peft.engine.packed import forward
 from tacl_peft.engine.packed.backend import PackedEncoders
 from tacl_peft.engine.packed.layout import Layout
 from tacl_peft.searching.trials import Trials
@@ -79,7 +78,7 @@ def jobs_of(members, steps):
 def operators_in_a_pass(engine, members, training=True):
     jobs = jobs_of(members, 1)
     with (
-        patch.object(attention, "_attend", NoAttention.apply),
+        patch.object(forward, "_attend", NoAttention.apply),
         patch.object(torch.optim.AdamW, "step"),
         engine._cohort(jobs, throughput.BATCH) as (cohort, _),
         torch.set_grad_enabled(training),
@@ -110,7 +109,7 @@ def simulated_reward(trials, curriculum):
 def passes_of_a_search(large):
     """Count the passes by their kind and members, and the operators that fit the heads."""
     passes, fitting, trial = defaultdict(Counter), Operators(), Trials._trial
-    train, features, solve = loop.Engine._train, PackedEncoders.features, initial.solve
+    train, features, solve = loop.Engine._train, PackedEncoders.features, head_fitting.solve
 
     def one_step(engine, jobs, rows, description):
         lengths = np.array([len(job.batches) for job in jobs])
@@ -135,7 +134,7 @@ def passes_of_a_search(large):
             (loop, "Memory", lambda *_: large.memory),
             (loop.Engine, "_train", one_step),
             (PackedEncoders, "features", encoded),
-            (initial, "solve", solved),
+            (head_fitting, "solve", solved),
             (Trials, "_trial", rewarded),
         ):
             patches.enter_context(patch.object(owner, name, stand_in))

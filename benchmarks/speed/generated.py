@@ -7,7 +7,7 @@ import numpy as np
 import torch
 import transformers
 
-from tacl_peft.data.synthetic import write_rows
+from tacl_peft.commands.demo import write_rows
 
 WORDS = np.array([f"w{number}" for number in range(30_000)])
 CLASS_WORDS = 20  # that mark each class

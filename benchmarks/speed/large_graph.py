@@ -16,7 +16,7 @@ import click
 from transformers import AutoTokenizer
 
 from benchmarks.common.measure import measured
-from tacl_peft.data.synthetic import write_graph, write_rows
+from tacl_peft.commands.demo import write_graph, write_rows
 
 SMALL, LARGE = "google/bert_uncased_L-2_H-128_A-2", "google-bert/bert-base-uncased"
 

@@ -25,7 +25,7 @@ from benchmarks.speed import generated, throughput
 from tacl_peft.commands import parts
 from tacl_peft.engine import hardware
 from tacl_peft.searching.trials import Trials
-from tacl_peft.store.tensors import read_notes
+from tacl_peft.store import read_notes
 from tacl_peft.training.tree import Tree
 
 SMALL = {

@@ -22,8 +22,8 @@ import torch
 
 from benchmarks.common import cells, rivals
 from benchmarks.scores.targets import SINGLES
-from tacl_peft.exporting.classifiers import Unmerged
-from tacl_peft.exporting.run_model import RunModel
+from tacl_peft.model.predictors import Unmerged
+from tacl_peft.model.run_model import RunModel
 from tacl_peft.runs.folder import RunFolder
 
 TARGETS = *SINGLES, "sick@128"

@@ -15,9 +15,9 @@ import click
 import pandas as pd
 
 from benchmarks.common.measure import measured
+from tacl_peft.commands.demo import write_graph
 from tacl_peft.data.kinds import Classification
 from tacl_peft.data.splits import fold_numbers
-from tacl_peft.data.synthetic import write_graph
 from tacl_peft.data.task import Rows
 
 

@@ -23,8 +23,7 @@ from tacl_peft.data.kinds import Classification
 from tacl_peft.engine import hardware
 from tacl_peft.engine.adapters import adapted_linears
 from tacl_peft.engine.base import load_base, make_base
-from tacl_peft.engine.examples import Examples
-from tacl_peft.engine.job import Head, Job, Lora, Recipe
+from tacl_peft.engine.job import Examples, Head, Job, Lora, Recipe
 from tacl_peft.engine.loop import Engine
 
 BATCH, MEMBERS, RATE, LORA = 16, 8, 5e-4, Lora(rank=8, alpha=16)

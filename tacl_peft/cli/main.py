@@ -12,12 +12,12 @@ import click
 
 from tacl_peft import api
 from tacl_peft.cli import options
-from tacl_peft.cli.output import answer, answer_once, say
+from tacl_peft.cli.options import answer, answer_once, say
 from tacl_peft.cli.store import store
 from tacl_peft.errors import InputError, TaclError
-from tacl_peft.multitasking.variants import VARIANTS
+from tacl_peft.model.variants import VARIANTS
 from tacl_peft.outputs import FormatName
-from tacl_peft.views import comparison_text, reviewing, terminal
+from tacl_peft.views import comparison, rows, terminal
 
 
 class _Commands(click.Group):
@@ -139,7 +139,7 @@ def compare(as_json: bool, **arguments: Any) -> None:
     \b
     tacl-peft compare configs/compare/table-2.yaml -o runs/table-2 --shard 0/4
     """
-    describe = comparison_text.plan if arguments["dry_run"] else comparison_text.summary
+    describe = comparison.plan if arguments["dry_run"] else comparison.summary
     answer_once(api.compare(**arguments), as_json, describe)
 
 
@@ -311,11 +311,11 @@ def review(as_json: bool, **arguments: Any) -> None:
     """
     found = api.review(**arguments)
     if as_json:
-        sys.stdout.write(reviewing.as_json_lines(found))
+        sys.stdout.write(rows.as_json_lines(found))
     elif arguments["output"]:
         say(f"Wrote {len(found):,} rows to {arguments['output']}.")
     else:
-        say(reviewing.as_table(found))
+        say(rows.as_table(found))
 
 
 @main.command()

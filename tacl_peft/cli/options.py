@@ -1,10 +1,14 @@
-"""Options that several commands share."""
+"""What the commands share: their options, and how they print."""
 
+import json
+import os
 from collections.abc import Callable
+from dataclasses import is_dataclass
 from typing import Any, TypeVar, get_args
 
 import click
 
+from tacl_peft.console import printable
 from tacl_peft.data.kinds import KindName
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -22,7 +26,7 @@ def together(*options: Callable[[F], F]) -> Callable[[F], F]:
 def _settings(
     context: click.Context, _: click.Parameter, texts: tuple[str, ...]
 ) -> dict[str, object]:
-    from tacl_peft.settings import parse_setting
+    from tacl_peft.config.resolve import parse_setting
 
     settings: dict[str, object] = {}
     for key, value in map(parse_setting, texts):
@@ -126,3 +130,26 @@ training = together(
     force,
     streams,
 )
+
+
+T = TypeVar("T")
+
+
+def say(text: str, err: bool = False) -> None:
+    """Print a text. Whatever of the user's own it holds cannot steer the terminal."""
+    click.echo(printable(text), err=err)
+
+
+def answer(found: T, as_json: bool, describe: Callable[[T], str]) -> None:
+    """Print a record, or a list of them, as JSON or in words."""
+    say(json.dumps(found, indent=2, default=_values) if as_json else describe(found))
+
+
+def answer_once(found: T, as_json: bool, describe: Callable[[T], str]) -> None:
+    """Print the result of a run that several processes may share, from the first alone."""
+    if os.environ.get("RANK", "0") == "0":
+        answer(found, as_json, describe)
+
+
+def _values(found: Any) -> object:
+    return vars(found) if is_dataclass(found) else str(found)

@@ -6,7 +6,7 @@ import click
 
 from tacl_peft import api
 from tacl_peft.cli import options
-from tacl_peft.cli.output import answer
+from tacl_peft.cli.options import answer
 from tacl_peft.errors import TaclError
 from tacl_peft.views.terminal import size_of, store_table
 

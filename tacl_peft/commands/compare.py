@@ -11,16 +11,15 @@ from filelock import FileLock
 from tacl_peft.commands.compare_grid import CELLS, Place, naming
 from tacl_peft.commands.dry_run import plan_run
 from tacl_peft.commands.search import run_target
-from tacl_peft.config import Config
+from tacl_peft.commands.standings import ScoredRun, make_tables, score_run
+from tacl_peft.config.schema import Config
 from tacl_peft.console import log
-from tacl_peft.destination import check_output, move_aside
 from tacl_peft.errors import InputError, LockedError, TaclError
-from tacl_peft.evaluation.standings import ScoredRun, make_tables, score_run
-from tacl_peft.files import FORMAT
+from tacl_peft.files import FORMAT, check_output, move_aside
 from tacl_peft.runs.comparison import Comparison
 from tacl_peft.runs.records import read_record
 from tacl_peft.training.ranks import Ranks
-from tacl_peft.views.comparison_files import RECORD, write_views
+from tacl_peft.views.comparison import RECORD, write_views
 
 
 class ComparisonFolder:

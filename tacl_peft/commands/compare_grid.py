@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from tacl_peft.commands.setup.request import Request, make_request
-from tacl_peft.config import CompareConfig, Config
+from tacl_peft.config.resolve import flattened, load_config
+from tacl_peft.config.schema import CompareConfig, Config
 from tacl_peft.errors import InputError, suggest
 from tacl_peft.runs.comparison import Cell
-from tacl_peft.settings import flattened, load_config
 
 CELLS = "cells"  # the folder of their runs
 _DIRECT = "direct"

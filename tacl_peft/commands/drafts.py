@@ -13,12 +13,11 @@ from tacl_peft.data.leaks import row_hash
 from tacl_peft.engine.job import Trained
 from tacl_peft.errors import InputError
 from tacl_peft.files import FORMAT, is_occupied
-from tacl_peft.runs.draft import Draft, Unfinished
-from tacl_peft.runs.entries import Trial
-from tacl_peft.runs.identity import Start
+from tacl_peft.runs.identity import Draft, Start, Unfinished
+from tacl_peft.runs.journal import Trial
 from tacl_peft.runs.records import read_record, record_text
 from tacl_peft.runs.result import TrainedStage
-from tacl_peft.store.tensors import read_notes, write_weights
+from tacl_peft.store import read_notes, write_weights
 from tacl_peft.training.starts import Contest
 from tacl_peft.training.tree import Tree
 from tacl_peft.training.tuner import Tuner

@@ -10,22 +10,21 @@ import numpy as np
 from tacl_peft.commands.predict import warn_of_cut_rows
 from tacl_peft.commands.trained_rows import trained_on
 from tacl_peft.console import log
-from tacl_peft.data.abstaining import Replies
+from tacl_peft.data.labels import check_occurs, with_other
 from tacl_peft.data.leaks import row_hash
 from tacl_peft.data.loading import Origin
-from tacl_peft.data.metrics import choose_metric
-from tacl_peft.data.out_of_scope import check_occurs, with_other
+from tacl_peft.data.metrics import Replies, choose_metric
 from tacl_peft.data.reading.labelled import read_test
 from tacl_peft.data.spec import spec_of
 from tacl_peft.data.splits import draw
 from tacl_peft.data.task import Rows, Task
 from tacl_peft.errors import InputError
-from tacl_peft.exporting.manifest import digest_of_rows
-from tacl_peft.exporting.run_model import RunModel
-from tacl_peft.inference.answers import Answers
-from tacl_peft.inference.model import is_run, manifest_of, open_classifier, own_min_score, task_of
+from tacl_peft.model.loaded import Answers
+from tacl_peft.model.manifest import digest_of_rows
+from tacl_peft.model.opening import is_run, manifest_of, open_classifier, own_min_score, task_of
+from tacl_peft.model.run_model import RunModel
 from tacl_peft.outputs import Evaluation
-from tacl_peft.views.breakdown import break_down
+from tacl_peft.views.tables import break_down
 
 
 def evaluate_rows(

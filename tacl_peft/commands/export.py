@@ -7,23 +7,21 @@ from pathlib import Path
 from safetensors import SafetensorError
 
 from tacl_peft.console import log, status
+from tacl_peft.data.labels import check_one_class
 from tacl_peft.data.leaks import row_hash
-from tacl_peft.data.out_of_scope import check_one_class
-from tacl_peft.destination import new_output
-from tacl_peft.engine.torch_state import fresh_torch
+from tacl_peft.engine.hardware import fresh_torch
 from tacl_peft.errors import InputError, TaclError, check_known, first_line
-from tacl_peft.exporting.card import model_card
-from tacl_peft.exporting.classifiers import check_alike
-from tacl_peft.exporting.formats import FORMATS
-from tacl_peft.exporting.formats.merged import CPU
-from tacl_peft.exporting.manifest import MANIFEST, Manifest, digest_of_rows
-from tacl_peft.exporting.run_model import RunModel
-from tacl_peft.files import follow_umask, shareable, write_text
+from tacl_peft.files import follow_umask, new_output, shareable, write_text
+from tacl_peft.model.formats import CPU
+from tacl_peft.model.manifest import MANIFEST, Manifest, digest_of_rows
+from tacl_peft.model.opening import FORMATS
+from tacl_peft.model.predictors import check_alike
+from tacl_peft.model.run_model import RunModel
 from tacl_peft.outputs import Export, FormatName, Threshold
-from tacl_peft.runs.draft import Unfinished
-from tacl_peft.runs.multitask import MultitaskResult
+from tacl_peft.runs.identity import Unfinished
 from tacl_peft.runs.records import write_record
-from tacl_peft.runs.result import Arm, Result
+from tacl_peft.runs.result import Arm, MultitaskResult, Result
+from tacl_peft.views.rendering import render
 from tacl_peft.views.wording import OPTIMISTIC
 
 
@@ -146,3 +144,17 @@ def _training_files(model: RunModel) -> list[str]:
     tested = model.tested.texts if isinstance(model.result, Result) else []
     both = trained, [*trained, *map(row_hash, tested)]
     return sorted(set(map(digest_of_rows, both))) if trained else []
+
+
+def model_card(manifest: Manifest, base: str, prompt: str, output: Path) -> str:
+    form, local = FORMATS[manifest.layout], Path(base).is_absolute()
+    return render(
+        "card.md",
+        **vars(manifest),
+        form=form,
+        is_draft=isinstance(manifest.result, Unfinished),
+        base=Path(base).name if local else base,
+        prompt=prompt,
+        on_hub=not local,
+        usage=form.usage(shareable(output), manifest),
+    )

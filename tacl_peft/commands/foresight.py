@@ -9,7 +9,7 @@ from tacl_peft.commands.setup.prepare import Setup
 from tacl_peft.commands.setup.routes import routes_of, tools_of
 from tacl_peft.commands.setup.strategy import rules_of
 from tacl_peft.commands.setup.target_inputs import TargetInputs
-from tacl_peft.config import CUSTOM
+from tacl_peft.config.schema import CUSTOM
 from tacl_peft.console import duration, log, status
 from tacl_peft.curriculum import Curriculum
 from tacl_peft.outputs import Step

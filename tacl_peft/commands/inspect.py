@@ -1,4 +1,4 @@
-"""The command `inspect`: a task as a run would read it."""
+"""The commands `inspect` and `tasks --check`: tasks as a run would read them."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -9,16 +9,17 @@ import numpy as np
 
 from tacl_peft.commands.setup.lineup import parser_of
 from tacl_peft.commands.setup.request import effort_of
-from tacl_peft.config import Config
-from tacl_peft.console import log
+from tacl_peft.config.schema import Config, TaskConfig
+from tacl_peft.console import log, progress
+from tacl_peft.data.catalogue.public_tasks import Listing, listing
 from tacl_peft.data.leaks import row_key
 from tacl_peft.data.loading import Objects, Origin
 from tacl_peft.data.metrics import differ
-from tacl_peft.data.reading.labelled import read_task
+from tacl_peft.data.reading.labelled import read_task, read_test
+from tacl_peft.data.spec import PUBLIC, Parser
 from tacl_peft.data.splits import draw
 from tacl_peft.data.task import Rows, Task, Texts
-from tacl_peft.engine.language import check_language
-from tacl_peft.engine.lengths import measure_lengths
+from tacl_peft.engine.text_fit import check_language, measure_lengths
 from tacl_peft.errors import InputError, first_line
 from tacl_peft.outputs import Inspection, Row
 
@@ -107,3 +108,23 @@ def _tokenizer(model: str, is_named: bool) -> Any:
             ) from error
         log.warning(f"{message}\nSo the lengths and the language were not checked.")
         return None
+
+
+_ROWS = 200
+
+
+def checked_listing() -> list[Listing]:
+    return list(map(_checked, progress(listing(), "Checking", "task")))
+
+
+def _checked(line: Listing) -> Listing:
+    """Read some rows of each split, from where a run would take them."""
+    try:
+        spec = Parser().parse_one(TaskConfig(task=PUBLIC + line.name))
+        origin = Origin(spec, {})
+        task, _ = read_task(spec.name, origin.train().sample(_ROWS), origin.hints)
+        if validation := origin.validation():
+            read_test(task, validation.sample(_ROWS), origin.hints)
+    except InputError as error:
+        return replace(line, fault=first_line(error))
+    return replace(line, loaded_from="a local copy" if spec.copy else line.repository)

@@ -15,17 +15,16 @@ from tacl_peft.console import log
 from tacl_peft.curriculum import spell
 from tacl_peft.data.leaks import row_hash
 from tacl_peft.data.metrics import METRICS
-from tacl_peft.engine.epoch import CONFLICTS
+from tacl_peft.engine.cohort import CONFLICTS
 from tacl_peft.errors import InputError, TaclError
 from tacl_peft.evaluation.verdict import mean_interval
 from tacl_peft.files import FORMAT
-from tacl_peft.multitasking.task_view import TaskView
-from tacl_peft.multitasking.variants import VARIANTS
-from tacl_peft.runs.entries import EndedEpoch
-from tacl_peft.runs.journal import Journal
-from tacl_peft.runs.multitask import Conflict, EpochScores, MultitaskResult, TaskDetails
+from tacl_peft.model.task_view import TaskView
+from tacl_peft.model.variants import VARIANTS
+from tacl_peft.runs.journal import EndedEpoch, Journal
 from tacl_peft.runs.predictions import TestedTasks
-from tacl_peft.store.tensors import is_intact, write_weights
+from tacl_peft.runs.result import Conflict, EpochScores, MultitaskResult, TaskDetails
+from tacl_peft.store import is_intact, write_weights
 from tacl_peft.training.epochs import Epochs, Progress
 from tacl_peft.training.ledger import Ledger
 from tacl_peft.training.ranks import Ranks

@@ -10,8 +10,8 @@ from tacl_peft.data.leaks import has_hash, row_hash
 from tacl_peft.data.splits import split_groups
 from tacl_peft.errors import InputError
 from tacl_peft.evaluation.growth import FEWEST_ROWS, OldAnswers, in_new_classes
-from tacl_peft.exporting.classifiers import Unmerged
-from tacl_peft.exporting.run_model import RunModel
+from tacl_peft.model.predictors import Unmerged
+from tacl_peft.model.run_model import RunModel
 from tacl_peft.runs.folder import RunFolder
 
 

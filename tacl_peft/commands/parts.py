@@ -22,8 +22,7 @@ from tacl_peft.evaluation.calibrating import calibrate
 from tacl_peft.evaluation.finals import Finals, train_finals
 from tacl_peft.evaluation.rates import choose_rates
 from tacl_peft.evaluation.rivals import rival_predictions
-from tacl_peft.runs.entries import Final, Trial
-from tacl_peft.runs.journal import Journal
+from tacl_peft.runs.journal import Final, Journal, Trial
 from tacl_peft.runs.result import Arm, Calibration, Rival, Shrunk, TrainedStage
 from tacl_peft.searching.deadline import Clock, Deadline
 from tacl_peft.searching.loop import Search, Searched, run_searches

@@ -9,21 +9,20 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, TextIO
 
-from tacl_peft.config import TaskConfig
+from tacl_peft.config.resolve import checked
+from tacl_peft.config.schema import TaskConfig
 from tacl_peft.console import log, progress
 from tacl_peft.data.loading import Origin
 from tacl_peft.data.reading.files import read_stream
-from tacl_peft.data.reading.in_memory import is_table, table_of
 from tacl_peft.data.reading.labelled import texts_for
-from tacl_peft.data.reading.table import Table
+from tacl_peft.data.reading.table import Table, is_table, table_of
 from tacl_peft.data.spec import hints_of, spec_of
 from tacl_peft.data.task import Task
 from tacl_peft.errors import InputError
-from tacl_peft.inference.answers import Answers, predict_table
-from tacl_peft.inference.model import model_paths, open_classifier, own_min_score, task_of
-from tacl_peft.inference.writing import PredictionWriter
+from tacl_peft.model.loaded import Answers, predict_table
+from tacl_peft.model.opening import model_paths, open_classifier, own_min_score, task_of
 from tacl_peft.outputs import Prediction
-from tacl_peft.settings import checked
+from tacl_peft.views.rows import PredictionWriter
 from tacl_peft.views.table_files import CsvWriter, JsonLinesWriter, TableWriter, new_table_file
 
 STDIN = "-"

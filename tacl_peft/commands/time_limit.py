@@ -3,8 +3,7 @@
 from tacl_peft.commands.setup.prepare import Setup
 from tacl_peft.commands.setup.target_inputs import TargetInputs
 from tacl_peft.curriculum import Curriculum
-from tacl_peft.runs.entries import Sized
-from tacl_peft.runs.journal import Journal
+from tacl_peft.runs.journal import Journal, Sized
 from tacl_peft.runs.result import Shrunk
 from tacl_peft.searching.deadline import Clock, Deadline
 from tacl_peft.searching.forecast import Forecast

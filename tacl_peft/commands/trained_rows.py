@@ -8,7 +8,7 @@ from tacl_peft.commands.setup.stored_target import read_again
 from tacl_peft.data.leaks import has_hash, row_hash
 from tacl_peft.data.task import Rows
 from tacl_peft.errors import InputError
-from tacl_peft.exporting.run_model import RunModel
+from tacl_peft.model.run_model import RunModel
 from tacl_peft.runs.result import Result
 
 

@@ -8,16 +8,13 @@ from typing import Any
 
 from tacl_peft.console import log
 from tacl_peft.data.catalogue.conforming import conform, hints_for
-from tacl_peft.data.catalogue.downloads import fetch, split_repository
-from tacl_peft.data.catalogue.local_copies import LOCAL_VARIABLE, files_in
+from tacl_peft.data.catalogue.downloads import LOCAL_VARIABLE, fetch, files_in, split_repository
 from tacl_peft.data.catalogue.public_tasks import CATALOGUE, GLUE_REPOSITORY, GLUE_VARIABLE
 from tacl_peft.data.reading.files import read_chunks, read_file
-from tacl_peft.data.reading.in_memory import is_table, table_of
-from tacl_peft.data.reading.table import Table, joined, text_of
+from tacl_peft.data.reading.table import Table, is_table, joined, table_of, text_of
 from tacl_peft.data.spec import Spec
 from tacl_peft.data.task import Task
-from tacl_peft.errors import InputError
-from tacl_peft.hub import cause_of
+from tacl_peft.errors import InputError, cause_of
 
 Objects = Mapping[str, Any]  # Datasets and DataFrames from Python, by name
 Splits = Mapping[str, Callable[[], Table]]

@@ -8,16 +8,15 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from tacl_peft.config import TaskConfig
+from tacl_peft.config.resolve import checked
+from tacl_peft.config.schema import TaskConfig
 from tacl_peft.curriculum import DEFAULT_SOURCES
 from tacl_peft.data.catalogue.description import UNKNOWN, PublicTask
-from tacl_peft.data.catalogue.downloads import split_repository
-from tacl_peft.data.catalogue.local_copies import Copy, Local, find_copies, glue_copy
+from tacl_peft.data.catalogue.downloads import Copy, Local, find_copies, glue_copy, split_repository
 from tacl_peft.data.catalogue.public_tasks import CATALOGUE, DEFAULT_GROUP, groups
 from tacl_peft.data.reading.columns import Hints
 from tacl_peft.data.reading.files import SUFFIXES, is_data, stem_of
 from tacl_peft.errors import InputError, check_known, suggest
-from tacl_peft.settings import checked
 
 MEMORY = "memory:"  # stands in a config for a Dataset or DataFrame
 PUBLIC = "public:"  # before a name from the catalogue, which a local folder may have too

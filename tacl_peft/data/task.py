@@ -10,9 +10,8 @@ from typing import Self
 import numpy as np
 
 from tacl_peft.data.kinds import Kind, Regression
-from tacl_peft.data.leaks import row_key
+from tacl_peft.data.leaks import first_equal, near_copy_groups, row_key
 from tacl_peft.data.metrics import METRICS
-from tacl_peft.data.near_copies import first_equal, near_copy_groups
 from tacl_peft.data.spellings import class_key
 
 Texts = tuple[str, ...]  # one text, or a pair

@@ -1,4 +1,4 @@
-"""The pretrained encoder and its tokenizer."""
+"""The pretrained encoder and its tokenizer, and how to tell that they have not changed."""
 
 import copy
 import hashlib
@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
+from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
@@ -14,16 +15,14 @@ import numpy as np
 import torch
 from torch import nn
 from transformers import AutoConfig, AutoModelForSequenceClassification, AutoTokenizer
-from transformers.utils import find_adapter_config_file
+from transformers.utils import cached_file, extract_commit_hash, find_adapter_config_file
 
-from tacl_peft.engine.examples import Examples
-from tacl_peft.engine.heads.anatomy import HeadAnatomy, find_head
-from tacl_peft.engine.lengths import as_inputs
+from tacl_peft.engine.heads import HeadAnatomy, find_head
+from tacl_peft.engine.job import Examples
 from tacl_peft.engine.prompts import own_prompt, with_prompt
-from tacl_peft.engine.provenance import digest_of, revision_of
-from tacl_peft.errors import InputError
-from tacl_peft.hub import cause_of
-from tacl_peft.store.tensors import checksum
+from tacl_peft.engine.text_fit import as_inputs
+from tacl_peft.errors import InputError, cause_of
+from tacl_peft.store import checksum
 
 # A model folder must not be able to run code, from its own files or from a pickle. Nor may
 # transformers fetch kernels from the Hub, as it would on CUDA.
@@ -180,3 +179,27 @@ def first_position(model: Any) -> int:
 def _positions(model: Any, default: int) -> int:
     count = getattr(model.config, "max_position_embeddings", -1)
     return int(count) - first_position(model) if count > 0 else default
+
+
+_INCIDENTAL = ("transformers_version", "_name_or_path")  # they change whenever a model is saved
+_AWKWARD = " Why's the CAFÉ\tclosed? 日本語 🙂 3.14  ﬁne"
+
+
+def revision_of(name: str, wanted: str | None) -> str | None:
+    """Give the commit that a Hub model's `wanted` revision stands for. A folder has none."""
+    if Path(name).is_dir():
+        return None
+    return extract_commit_hash(cached_file(name, "config.json", revision=wanted), None) or wanted
+
+
+def digest_of(name: str, revision: str | None, tokenizer: Any) -> str:
+    """Hash the whole config, and the tokenizer by what it does.
+
+    Neither goes by what `transformers` would save, which changes from one version to the next.
+    """
+    config = json.loads(Path(cached_file(name, "config.json", revision=revision)).read_bytes())
+    words = sorted(tokenizer.get_vocab().items())
+    sample = " ".join(word for word, _ in words[:: -(-len(words) // 2000)])
+    coded = tokenizer(_AWKWARD, sample, verbose=False)["input_ids"]
+    kept = {key: value for key, value in config.items() if key not in _INCIDENTAL}
+    return hashlib.sha256(json.dumps([kept, words, coded], sort_keys=True).encode()).hexdigest()

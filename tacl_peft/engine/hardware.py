@@ -1,4 +1,4 @@
-"""The device, and the precision that it runs natively."""
+"""The device, the precision that it runs natively, and torch's global settings."""
 
 import os
 import shutil
@@ -165,3 +165,20 @@ def upload(arrays: Sequence[np.ndarray], dtype: torch.dtype, device: torch.devic
         flat = flat.pin_memory()
     parts = flat.to(device, non_blocking=device.type == "cuda").split([a.size for a in arrays])
     return [part.view(array.shape) for part, array in zip(parts, arrays, strict=True)]
+
+
+@contextmanager
+def fresh_torch() -> Iterator[None]:
+    """Work as in a new process, and give the caller its settings and its random state back."""
+    with ExitStack() as undo:
+        undo.callback(torch.set_default_dtype, torch.get_default_dtype())
+        torch.set_default_dtype(torch.float32)
+        undo.enter_context(torch.inference_mode(False))
+        undo.enter_context(torch.enable_grad())
+        undo.enter_context(torch.random.fork_rng(devices=[]))
+        for device in "cpu", "cuda":
+            if torch.is_autocast_enabled(device):
+                undo.enter_context(torch.autocast(device, enabled=False))
+        if torch.get_default_device().type != "cpu":
+            undo.enter_context(torch.device("cpu"))
+        yield

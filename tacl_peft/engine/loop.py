@@ -14,20 +14,17 @@ from torch import Tensor, nn
 
 from tacl_peft.console import progress
 from tacl_peft.engine import hardware
-from tacl_peft.engine.backend import Backend, Encoders
 from tacl_peft.engine.base import Base
-from tacl_peft.engine.cohort import Cohort
-from tacl_peft.engine.encoding import encode, longest_first
-from tacl_peft.engine.epoch import EpochCohort
-from tacl_peft.engine.examples import Examples
-from tacl_peft.engine.heads.forward import logits_of
-from tacl_peft.engine.job import Job, Pooling, Recipe, Trained, Weights
+from tacl_peft.engine.cohort import Cohort, EpochCohort
+from tacl_peft.engine.hardware import upload
+from tacl_peft.engine.heads import logits_of
+from tacl_peft.engine.job import Examples, Job, Pooling, Recipe, Trained, Weights
 from tacl_peft.engine.memory import Load, Memory, moving_to
 from tacl_peft.engine.objectives import OBJECTIVES
 from tacl_peft.engine.objectives.masked import load_word_head
-from tacl_peft.engine.objectives.protocol import Resources
 from tacl_peft.engine.packed.architectures import ARCHITECTURES, architecture_of
 from tacl_peft.engine.packed.backend import Packed
+from tacl_peft.engine.protocols import NO_VECTORS, Backend, Encoders, Resources
 from tacl_peft.engine.stock import Stock
 from tacl_peft.engine.task_vectors import vectors_of
 from tacl_peft.errors import InputError
@@ -194,3 +191,36 @@ def _make_backend(name: str, base: Base, recipe: Recipe, device: torch.device) -
             "Try --set backend=auto."
         )
     return Stock(base, recipe, device)
+
+
+def longest_first(examples: Examples, tokens: int, rows: int | None = None) -> list[np.ndarray]:
+    """Cut the rows into batches of about `tokens`, and of at most `rows`."""
+    order, rows = np.argsort(-examples.lengths, kind="stable"), rows or len(examples)
+    numbers = np.cumsum(examples.lengths[order]) // tokens
+    batches = np.split(order, np.flatnonzero(np.diff(numbers)) + 1)
+    return [batch[at : at + rows] for batch in batches for at in range(0, len(batch), rows)]
+
+
+@torch.no_grad()
+def encode(
+    encoders: Encoders,
+    examples: list[Examples],
+    tokens: int,
+    rows: int | None,
+    vectors: Weights = NO_VECTORS,
+) -> list[Tensor]:
+    """Give each member's pooled vectors. They stay on the device, so nothing waits for it.
+
+    A pass takes about `tokens` in all, and at most `rows` of each member.
+    """
+    plans = [longest_first(own, -(-tokens // len(examples)), rows) for own in examples]
+    found: list[list[Tensor]] = [[] for _ in examples]
+    for index in progress(range(max(map(len, plans))), "Encoding", "batch"):
+        batches = {m: examples[m].take(p[index]) for m, p in enumerate(plans) if index < len(p)}
+        by_row = {name: vector.expand(len(batches[0]), -1) for name, vector in vectors.items()}
+        pooled = encoders.features(batches, training=False, vectors=by_row)
+        for (member, batch), own in zip(batches.items(), pooled, strict=True):
+            found[member].append(own[: len(batch)].clone())  # a view would keep all the states
+    orders = [np.argsort(np.concatenate(plan)) for plan in plans]
+    places = upload(orders, torch.long, found[0][0].device)
+    return [torch.cat(parts).index_select(0, own) for parts, own in zip(found, places, strict=True)]

@@ -11,9 +11,9 @@ import torch
 
 from tacl_peft.console import log
 from tacl_peft.engine import hardware
-from tacl_peft.engine.backend import Backend
 from tacl_peft.engine.base import Base
 from tacl_peft.engine.job import Recipe
+from tacl_peft.engine.protocols import Backend
 from tacl_peft.errors import InputError, TaclError
 
 T = TypeVar("T")

@@ -9,11 +9,11 @@ import torch
 from torch import Tensor, nn
 
 from tacl_peft.engine import adapters, task_vectors
-from tacl_peft.engine.backend import NO_VECTORS, Batches
 from tacl_peft.engine.base import Base
 from tacl_peft.engine.hardware import DTYPES, upload
+from tacl_peft.engine.heads import own_pooling, pooled
 from tacl_peft.engine.job import Pooling, Recipe, Weights
-from tacl_peft.engine.pooling import own_pooling, pooled
+from tacl_peft.engine.protocols import NO_VECTORS, Batches
 
 
 class Stock:

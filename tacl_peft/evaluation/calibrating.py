@@ -3,8 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from tacl_peft.curriculum import Curriculum
-from tacl_peft.runs.entries import Calibrated
-from tacl_peft.runs.journal import Journal
+from tacl_peft.runs.journal import Calibrated, Journal
 from tacl_peft.runs.result import Calibration
 from tacl_peft.training.tree import Tree
 from tacl_peft.training.workers import Workers

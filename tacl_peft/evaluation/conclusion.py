@@ -11,9 +11,8 @@ from tacl_peft.data.target import Target
 from tacl_peft.data.task import Task
 from tacl_peft.evaluation.resampling import Clusters
 from tacl_peft.evaluation.verdict import DIRECT, interval, judge, mean_score, resampled_scores
-from tacl_peft.runs.entries import Final
-from tacl_peft.runs.predictions import Labels, TestedRows
-from tacl_peft.runs.reliability import Reliability
+from tacl_peft.runs.journal import Final
+from tacl_peft.runs.predictions import Labels, Reliability, TestedRows
 from tacl_peft.runs.result import Arm, OutOfScope, Rival, Scores, Verdict
 
 

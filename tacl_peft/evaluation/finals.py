@@ -12,12 +12,11 @@ from tacl_peft.curriculum import Curriculum, brief, spell
 from tacl_peft.data.target import Part
 from tacl_peft.engine.job import Job, Trained, Weights
 from tacl_peft.errors import TaclError
-from tacl_peft.runs.entries import Final
 from tacl_peft.runs.folder import RunFolder
-from tacl_peft.runs.journal import Journal
-from tacl_peft.runs.reliability import Reliability
+from tacl_peft.runs.journal import Final, Journal
+from tacl_peft.runs.predictions import Reliability
 from tacl_peft.runs.result import Calibration
-from tacl_peft.store.tensors import is_intact, write_weights
+from tacl_peft.store import is_intact, write_weights
 from tacl_peft.training.calibration import calibrated, folded_in
 from tacl_peft.training.tree import Tree
 from tacl_peft.training.workers import Workers

@@ -6,8 +6,7 @@ from functools import partial
 
 from tacl_peft.console import log
 from tacl_peft.curriculum import Curriculum, brief, spell
-from tacl_peft.runs.entries import TriedRate
-from tacl_peft.runs.journal import Journal
+from tacl_peft.runs.journal import Journal, TriedRate
 from tacl_peft.training.tree import Tree
 from tacl_peft.training.tuner import Tuner
 from tacl_peft.training.workers import Workers

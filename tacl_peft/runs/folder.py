@@ -9,18 +9,15 @@ from pathlib import Path
 
 import yaml
 
-from tacl_peft.config import Config
-from tacl_peft.destination import check_output, locked, move_aside
+from tacl_peft.config.resolve import flattened, load_config
+from tacl_peft.config.schema import Config
 from tacl_peft.errors import InputError, OccupiedError
-from tacl_peft.files import FORMAT, leftovers, write_text
-from tacl_peft.runs.entries import Restarted
+from tacl_peft.files import FORMAT, check_output, leftovers, locked, move_aside, write_text
 from tacl_peft.runs.identity import Identity
-from tacl_peft.runs.journal import Journal
-from tacl_peft.runs.multitask import MultitaskResult
+from tacl_peft.runs.journal import Journal, Restarted
 from tacl_peft.runs.predictions import TestedRows, TestedTasks
 from tacl_peft.runs.records import read_record, record_text, write_record
-from tacl_peft.runs.result import Result
-from tacl_peft.settings import flattened, load_config
+from tacl_peft.runs.result import MultitaskResult, Result
 
 # These change how long a run goes on or where it works, and no score.
 _PLACE = frozenset({"format", "device", "max_memory", "cohort", "store", "disk_cap", "compare"})
@@ -139,7 +136,7 @@ class RunFolder:
         return files | {self._tested.name: record_text(tested).encode()}
 
     def has_weights(self, result: Result | MultitaskResult) -> bool:
-        from tacl_peft.store.tensors import is_intact  # and so torch, which `show` does without
+        from tacl_peft.store import is_intact  # and so torch, which `show` does without
 
         if isinstance(result, MultitaskResult):
             return is_intact(self.multitask_final)

@@ -1,4 +1,4 @@
-"""`run.json`: what a run was made from, and how another differs from it."""
+"""What a run was made from (`run.json`), and its draft model."""
 
 import os
 from contextlib import suppress
@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 from tacl_peft.runs.records import StoredTask
+from tacl_peft.runs.result import TrainedStage
 
 SPLIT_RULE = 2  # near-copies stay on one side of every split; under 1, only duplicates always did
 
@@ -102,3 +103,22 @@ class Identity:
         before, after = ({task.name: task for task in own.tasks} for own in (self, new))
         both = [(f"task {name}", before[name], after[name]) for name in before if name in after]
         return [("tasks", ", ".join(before), ", ".join(after)), *both]
+
+
+@dataclass(frozen=True)
+class Unfinished:
+    """What an export of a draft has in place of a result."""
+
+    mode: str
+    pooling: str
+    stages: list[TrainedStage]
+    fine_tuned: bool  # else only its head is fitted
+
+
+@dataclass(frozen=True)
+class Draft:
+    task: StoredTask
+    start: Start
+    settings: dict[str, Any]
+    model: Unfinished
+    pool: list[str] | None = None  # a hash of each training row

@@ -1,6 +1,6 @@
 """A run's settings, as the engine takes them."""
 
-from tacl_peft.config import Config
+from tacl_peft.config.schema import Config
 from tacl_peft.engine.job import Lora, Pooling, Recipe
 
 

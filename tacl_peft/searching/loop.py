@@ -6,8 +6,7 @@ from dataclasses import dataclass
 
 from tacl_peft.curriculum import Curriculum, shortened
 from tacl_peft.errors import InputError
-from tacl_peft.runs.entries import Trial
-from tacl_peft.runs.journal import Journal
+from tacl_peft.runs.journal import Journal, Trial
 from tacl_peft.runs.result import Stopped
 from tacl_peft.searching.strategies.graph import Screener, Strategy
 

@@ -9,7 +9,7 @@ from functools import partial
 from tacl_peft.console import log
 from tacl_peft.curriculum import Curriculum, is_stored
 from tacl_peft.errors import InputError
-from tacl_peft.runs.entries import Trial
+from tacl_peft.runs.journal import Trial
 from tacl_peft.searching.deadline import Deadline
 from tacl_peft.searching.probes.builtin import NodeProbe
 from tacl_peft.searching.probes.candidates import Nodes

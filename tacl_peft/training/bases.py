@@ -7,11 +7,11 @@ from typing import Literal
 
 from tacl_peft.data.task import Rows
 from tacl_peft.engine.base import Base, load_base
+from tacl_peft.engine.heads import poolings
 from tacl_peft.engine.job import Pooling
-from tacl_peft.engine.lengths import measure_lengths
 from tacl_peft.engine.loop import Engine
 from tacl_peft.engine.packed.architectures import ARCHITECTURES
-from tacl_peft.engine.pooling import poolings
+from tacl_peft.engine.text_fit import measure_lengths
 from tacl_peft.errors import InputError
 from tacl_peft.runs.identity import Start
 

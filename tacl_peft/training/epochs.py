@@ -14,13 +14,13 @@ from tacl_peft.console import log
 from tacl_peft.data.samplers import Sampling, epochs_of
 from tacl_peft.data.task import Rows
 from tacl_peft.engine import task_vectors
-from tacl_peft.engine.epoch import CONFLICTS
+from tacl_peft.engine.cohort import CONFLICTS
 from tacl_peft.engine.job import Epoch, Job, Weights, joint_job
 from tacl_peft.engine.loop import Engine
 from tacl_peft.engine.optimizer import STATE
 from tacl_peft.errors import TaclError
-from tacl_peft.multitasking.task_view import TaskView
-from tacl_peft.store.tensors import DamagedError, read_weights, write_weights
+from tacl_peft.model.task_view import TaskView
+from tacl_peft.store import DamagedError, read_weights, write_weights
 
 
 @dataclass(frozen=True)

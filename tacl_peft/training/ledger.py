@@ -4,8 +4,7 @@ import time
 from collections import Counter
 
 from tacl_peft.engine.loop import Engine
-from tacl_peft.runs.entries import FirstModel, Work
-from tacl_peft.runs.journal import Journal
+from tacl_peft.runs.journal import FirstModel, Journal, Work
 from tacl_peft.runs.result import Cost
 from tacl_peft.training.ranks import Ranks
 from tacl_peft.training.tree import Tally

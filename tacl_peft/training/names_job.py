@@ -6,8 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from tacl_peft.data.samplers import steps_for
-from tacl_peft.engine.examples import Examples
-from tacl_peft.engine.job import Job
+from tacl_peft.engine.job import Examples, Job
 
 _MOST_CHOICES = 24  # names in a step, unless its rows have more; each costs as a short row does
 

@@ -5,7 +5,7 @@ import json
 from dataclasses import asdict
 
 from tacl_peft.engine.job import Job, Recipe
-from tacl_peft.store.nodes import ID_LENGTH
+from tacl_peft.store import ID_LENGTH
 
 # Raise this when the same fields come to train other weights. It changes every id.
 RECIPE_VERSION = 1

@@ -10,13 +10,12 @@ import numpy as np
 
 from tacl_peft.curriculum import MLM, NAMES, Curriculum, Stage
 from tacl_peft.data.kinds import Kind
-from tacl_peft.data.label_names import label_texts
+from tacl_peft.data.labels import label_texts
 from tacl_peft.data.samplers import shuffled_batches, steps_for
 from tacl_peft.data.sources import Sources
 from tacl_peft.data.task import Rows
 from tacl_peft.engine.base import Base
-from tacl_peft.engine.examples import Examples
-from tacl_peft.engine.job import Job, joint_job
+from tacl_peft.engine.job import Examples, Job, joint_job
 from tacl_peft.errors import InputError, suggest
 from tacl_peft.runs.result import TrainedStage
 from tacl_peft.training.names_job import first_of_each_class, names_job

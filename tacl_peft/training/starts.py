@@ -7,9 +7,9 @@ from itertools import groupby
 
 from tacl_peft.console import log
 from tacl_peft.data.task import Rows
-from tacl_peft.engine.examples import Examples
-from tacl_peft.engine.language import misfit
+from tacl_peft.engine.job import Examples
 from tacl_peft.engine.loop import Engine
+from tacl_peft.engine.text_fit import misfit
 from tacl_peft.errors import InputError
 from tacl_peft.runs.identity import Start
 from tacl_peft.training.bases import Bases

@@ -11,10 +11,9 @@ from tacl_peft.console import log
 from tacl_peft.curriculum import Curriculum, is_stored, prefixes, spell
 from tacl_peft.engine.job import Trained
 from tacl_peft.engine.loop import Engine
-from tacl_peft.runs.entries import Price
+from tacl_peft.runs.journal import Price
 from tacl_peft.runs.result import TrainedStage
-from tacl_peft.store.nodes import Store
-from tacl_peft.store.tensors import read_notes
+from tacl_peft.store import Store, read_notes
 from tacl_peft.training.node_key import node_key
 from tacl_peft.training.stages import Stages
 

@@ -10,14 +10,13 @@ import numpy as np
 import torch
 from scipy.optimize import minimize_scalar
 
-from tacl_peft.data.class_weights import class_weights
+from tacl_peft.data.labels import class_weights
 from tacl_peft.data.metrics import is_constant
 from tacl_peft.data.samplers import shuffled_batches, steps_for
 from tacl_peft.data.splits import fold_numbers
 from tacl_peft.data.task import Rows, Task
-from tacl_peft.engine.examples import Examples
-from tacl_peft.engine.heads.forward import logits_of
-from tacl_peft.engine.job import Head, Job, Trained, Weights
+from tacl_peft.engine.heads import logits_of
+from tacl_peft.engine.job import Examples, Head, Job, Trained, Weights
 from tacl_peft.engine.loop import Engine
 from tacl_peft.engine.objectives.supervised import heads_for
 from tacl_peft.errors import InputError

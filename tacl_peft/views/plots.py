@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from tacl_peft.runs.reliability import Reliability
+from tacl_peft.runs.predictions import Reliability
 from tacl_peft.runs.result import CurvePoint
 
 _BLUE, _GREY = "#1f5fa8", "#8a929c"

@@ -6,7 +6,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescap
 
 from tacl_peft.console import printable
 from tacl_peft.files import FORMAT
-from tacl_peft.views import comparison_text, tables, wording
+from tacl_peft.views import tables, wording
 
 
 def render(template: str, **parts: Any) -> str:
@@ -19,5 +19,5 @@ def render(template: str, **parts: Any) -> str:
         keep_trailing_newline=True,
     )
     templates.filters |= {"points": wording.points, "plain": tables.plain, "table": tables.markdown}
-    shared = {"format": FORMAT, "wording": wording, "comparison_text": comparison_text}
+    shared = {"format": FORMAT, "wording": wording}
     return printable(templates.get_template(f"{template}.jinja").render(shared | parts))

@@ -1,19 +1,24 @@
 """`report.html`: one file with no script and no link out, made from a run's folder alone."""
 
 import shlex
+from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
-from tacl_peft.destination import new_output
-from tacl_peft.files import shareable, write_text
+import numpy as np
+
+from tacl_peft.data.metrics import Replies, widened
+from tacl_peft.files import new_output, shareable, write_text
+from tacl_peft.outputs import Threshold
 from tacl_peft.runs.folder import RunFolder
 from tacl_peft.runs.journal import read_entries
-from tacl_peft.runs.multitask import MultitaskResult
-from tacl_peft.runs.result import Result
+from tacl_peft.runs.predictions import TestedRows
+from tacl_peft.runs.result import Arm, MultitaskResult, Result
 from tacl_peft.views import plots
-from tacl_peft.views.answers import account_of
 from tacl_peft.views.rendering import render
 from tacl_peft.views.search_tree import SearchTree, best_over_time
+from tacl_peft.views.tables import break_down, mix_ups
 
 
 def write_report(run: RunFolder, output: Path | None = None, force: bool = False) -> Path:
@@ -53,3 +58,75 @@ def _multitask(result: MultitaskResult) -> dict[str, Any]:
         for name, metric, scores in curves
     ]
     return {"curves": charts, "task": shlex.quote(next(iter(result.tasks)))}
+
+
+_WORST_ERRORS = 15
+_SHARES_ANSWERED = (1, 0.9, 0.75, 0.5, 0.25)
+
+
+@dataclass(frozen=True)
+class _Error:
+    texts: list[str]
+    label: str
+    predicted: str
+    confidence: float | None = None
+
+
+def account_of(rows: TestedRows, arm: Arm) -> dict[str, Any]:
+    """Give the parts of the report that follow the search."""
+    texts, labels, by_arm = rows.to_score()
+    predictions, reliability = by_arm[arm][0], rows.reliability.get(arm)
+    classes, confusion = break_down(rows.classes, labels, predictions)
+    found = {
+        "classes": classes,
+        "confusion": confusion,
+        "mix_ups": mix_ups(classes, confusion),
+        "reliability": reliability and plots.reliability_chart(*reliability),
+    }
+    if not classes:
+        return found | _of_scores(texts, labels, predictions)
+    if labels.ndim > 1:
+        return found | _of_several(rows.classes, texts, labels, widened(predictions, labels))
+    return found | _of_classes(rows, rows.replies(arm))
+
+
+def _of_scores(texts: list[list[str]], labels: np.ndarray, said: np.ndarray) -> dict[str, Any]:
+    worst = np.argsort(-np.abs(labels - said), kind="stable")[:_WORST_ERRORS]
+    errors = [_Error(texts[n], f"{labels[n]:g}", f"{said[n]:g}") for n in worst]
+    return {"errors": errors, "chart": plots.regression_chart(labels, said)}
+
+
+def _of_several(
+    classes: list[str], texts: list[list[str]], labels: np.ndarray, said: np.ndarray
+) -> dict[str, Any]:
+    def named(marks: np.ndarray) -> str:
+        return "; ".join(compress(classes, marks)) or "(none)"
+
+    wrong = (labels != said).sum(1)
+    worst = np.argsort(-wrong, kind="stable")[:_WORST_ERRORS]
+    return {
+        "errors": [_Error(texts[n], named(labels[n]), named(said[n])) for n in worst if wrong[n]]
+    }
+
+
+def _of_classes(rows: TestedRows, replies: Replies) -> dict[str, Any]:
+    labels, said, names = replies.labels, replies.predictions, rows.classes
+    surest = np.argsort(-replies.scores, kind="stable")
+    errors = [
+        _Error(rows.texts[n], names[labels[n]], names[said[n]], replies.scores[n])
+        for n in surest[(labels != said)[surest]][:_WORST_ERRORS]
+    ]
+    _, answered, right = replies.curve()
+    return {
+        "errors": errors,
+        "chart": plots.coverage_chart(answered / len(labels), right / answered),
+        "thresholds": _thresholds(replies),
+        "is_optimistic": not replies.out_of_scope.any(),
+    }
+
+
+def _thresholds(replies: Replies) -> list[Threshold]:
+    """Try some values of `--min-score`, each rounded first, as a user would type it."""
+    cuts = np.floor(1000 * np.quantile(replies.scores, 1 - np.array(_SHARES_ANSWERED))) / 1000
+    tried = map(replies.at, dict.fromkeys([0.0, *cuts[1:]]))
+    return [own for own in tried if own.answered]

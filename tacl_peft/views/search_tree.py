@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from statistics import fmean
 
 from tacl_peft.curriculum import brief, spell
-from tacl_peft.runs.entries import Entry, Trial, Work
+from tacl_peft.runs.journal import Entry, Trial, Work
 
 _BEST_PATHS = 3
 

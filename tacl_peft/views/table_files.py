@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import IO, Any
 
 from tacl_peft.console import log, printable
-from tacl_peft.data.formulas import looks_like_formula
-from tacl_peft.destination import new_output
+from tacl_peft.data.reading.separated import looks_like_formula
 from tacl_peft.errors import InputError, first_line
+from tacl_peft.files import new_output
 from tacl_peft.views.tables import cell_text, csv_cell
 
 Records = Sequence[Mapping[str, object]]

@@ -1,12 +1,17 @@
-"""Rows of text as a table: for a terminal, in Markdown or in CSV. The first row is the header."""
+"""Tables for a terminal, Markdown or CSV, and the table of scores by class."""
 
 import html
 import json
 import re
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
 
 from tacl_peft.console import one_line
-from tacl_peft.data.formulas import escape_formula
+from tacl_peft.data.metrics import widened
+from tacl_peft.data.reading.separated import escape_formula
+from tacl_peft.outputs import ClassScore
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> str:
@@ -43,3 +48,43 @@ def labels_cell(labels: Sequence[str], classes: Iterable[str]) -> str:
     """Write several labels as `bug; billing`, or as a JSON list if a class has such marks."""
     is_ambiguous = any(re.search(r"[,;|]|^[\[{]", name) for name in classes)
     return cell_text(labels) if is_ambiguous else "; ".join(labels)
+
+
+@dataclass(frozen=True)
+class MixUp:
+    label: str
+    predicted: str
+    rows: int
+
+
+def break_down(
+    names: Sequence[str], labels: np.ndarray, predictions: np.ndarray
+) -> tuple[list[ClassScore], list[list[int]]]:
+    """Give each class's scores, and the confusion matrix. With no `names`, both are empty.
+
+    With several labels a row there is no matrix.
+    """
+    if not names:
+        return [], []
+    from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
+
+    numbers, predictions = np.arange(len(names)), widened(predictions, labels)
+    found = precision_recall_fscore_support(labels, predictions, labels=numbers, zero_division=0)
+    scores = [
+        ClassScore(name, float(precision), float(recall), float(f1), int(rows))
+        for name, precision, recall, f1, rows in zip(names, *found, strict=True)
+    ]
+    if labels.ndim > 1:
+        return scores, []
+    return scores, confusion_matrix(labels, predictions, labels=numbers).tolist()
+
+
+def mix_ups(classes: Sequence[ClassScore], confusion: Sequence[Sequence[int]]) -> list[MixUp]:
+    """List the confusions, the commonest first. With many classes they beat the matrix."""
+    found = [
+        MixUp(classes[true].label, classes[predicted].label, rows)
+        for true, line in enumerate(confusion)
+        for predicted, rows in enumerate(line)
+        if rows and true != predicted
+    ]
+    return sorted(found, key=lambda own: -own.rows)

@@ -5,13 +5,11 @@ from collections.abc import Iterator, Sequence
 from tacl_peft.console import duration, one_line
 from tacl_peft.data.catalogue.public_tasks import Listing
 from tacl_peft.outputs import Evaluation, Export, Inspection, Plan, StoredNode
-from tacl_peft.runs.entries import EndedEpoch, Entry
-from tacl_peft.runs.multitask import MultitaskResult
-from tacl_peft.runs.result import Result
+from tacl_peft.runs.journal import EndedEpoch, Entry
+from tacl_peft.runs.result import MultitaskResult, Result
 from tacl_peft.views import wording
-from tacl_peft.views.breakdown import mix_ups
 from tacl_peft.views.search_tree import Branch, SearchTree
-from tacl_peft.views.tables import aligned
+from tacl_peft.views.tables import aligned, mix_ups
 from tacl_peft.views.wording import points
 
 _MOST_CHILDREN, _MOST_MATRIX_CLASSES, _MOST_MIX_UPS = 8, 20, 15

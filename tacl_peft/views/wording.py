@@ -8,9 +8,8 @@ from tacl_peft.curriculum import brief, spell
 from tacl_peft.errors import some_of
 from tacl_peft.files import shareable
 from tacl_peft.outputs import Quantised, Threshold
-from tacl_peft.runs.entries import EndedEpoch, Trial
-from tacl_peft.runs.multitask import MultitaskResult
-from tacl_peft.runs.result import Arm, Cost, Growth, OutOfScope, Result
+from tacl_peft.runs.journal import EndedEpoch, Trial
+from tacl_peft.runs.result import Arm, Cost, Growth, MultitaskResult, OutOfScope, Result
 
 OPTIMISTIC = (
     "No test row was out of scope, so these shares are optimistic: live traffic has such rows. "

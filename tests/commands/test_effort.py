@@ -10,9 +10,9 @@ import tacl_peft
 from tacl_peft.commands import parts
 from tacl_peft.commands.setup import wiring
 from tacl_peft.commands.setup.request import make_request
+from tacl_peft.config.resolve import load_config
 from tacl_peft.engine import hardware
 from tacl_peft.engine.loop import Engine
-from tacl_peft.settings import load_config
 from tests import tiny
 from tests.journals import read_lines
 

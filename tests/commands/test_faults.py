@@ -11,8 +11,7 @@ from click.testing import CliRunner
 
 import tacl_peft
 from tacl_peft.cli.main import main
-from tacl_peft.store.nodes import Store
-from tacl_peft.store.tensors import read_weights
+from tacl_peft.store import Store, read_weights
 from tests import faults, tiny
 from tests.journals import read_lines
 

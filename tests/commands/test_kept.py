@@ -9,10 +9,10 @@ import yaml
 import tacl_peft
 from tacl_peft import InputError
 from tacl_peft.commands.setup.prepare import Setup
-from tacl_peft.config import Config
+from tacl_peft.config.resolve import FORMAT_1, flattened, load_config, read_yaml
+from tacl_peft.config.schema import Config
 from tacl_peft.evaluation.finals import Finals
 from tacl_peft.searching.strategies.greedy import Greedy
-from tacl_peft.settings import FORMAT_1, flattened, load_config, read_yaml
 from tests import tiny
 
 

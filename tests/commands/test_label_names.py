@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import tacl_peft
-from tacl_peft.data.label_names import in_words
+from tacl_peft.data.labels import in_words
 from tacl_peft.engine.objectives import supervised
 from tests import tiny
 

@@ -7,7 +7,7 @@ from filelock import FileLock
 from tacl_peft import InputError
 from tacl_peft.engine import hardware
 from tacl_peft.engine.loop import Engine
-from tacl_peft.store.tensors import read_weights
+from tacl_peft.store import read_weights
 from tests import tiny
 
 pytestmark = pytest.mark.slow

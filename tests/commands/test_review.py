@@ -9,8 +9,8 @@ from click.testing import CliRunner
 
 import tacl_peft
 from tacl_peft.cli.main import main
+from tacl_peft.commands.review import most_informative
 from tacl_peft.data.kinds import Classification
-from tacl_peft.evaluation.doubts import most_informative
 from tests import tiny
 
 MEAN = {"pooling": "mean", "final.seeds": 1}

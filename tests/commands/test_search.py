@@ -15,7 +15,7 @@ from sklearn.metrics import f1_score
 import tacl_peft
 from tacl_peft.data.sources import Sources
 from tacl_peft.engine.loop import Engine
-from tacl_peft.store.tensors import read_weights
+from tacl_peft.store import read_weights
 from tacl_peft.training import bases
 from tacl_peft.training.tuner import Tuner
 from tests import tiny

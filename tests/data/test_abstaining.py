@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tacl_peft.data.abstaining import Replies
+from tacl_peft.data.metrics import Replies
 from tacl_peft.errors import InputError
 from tacl_peft.outputs import Threshold
 

@@ -19,7 +19,7 @@ from datasets import ClassLabel, Dataset
 
 import tacl_peft
 from tacl_peft.cli.main import main
-from tacl_peft.config import TaskConfig
+from tacl_peft.config.schema import TaskConfig
 from tacl_peft.curriculum import DEFAULT_SOURCES
 from tacl_peft.data.catalogue import downloads
 from tacl_peft.data.catalogue.public_tasks import CATALOGUE, Listing, listing
@@ -354,7 +354,7 @@ def test_what_was_fetched_loads_again_with_no_request_and_offline(hub):
     hub.requests.clear()
     assert [len(read(name)[1]) for name in names] == sizes
     script = (
-        "from tacl_peft.config import TaskConfig\n"
+        "from tacl_peft.config.schema import TaskConfig\n"
         "from tacl_peft.data import loading, spec\n"
         f"for name in {names}:\n"
         "    print(len(loading.Origin(spec.Parser().parse_one(TaskConfig(task=name)), {}).train()))"

@@ -5,7 +5,7 @@ import pytest
 import yaml
 from datasets import ClassLabel, Dataset, DatasetDict
 
-from tacl_peft.config import TaskConfig
+from tacl_peft.config.schema import TaskConfig
 from tacl_peft.data.sources import Sources
 from tacl_peft.data.spec import Parser, named_apart
 from tacl_peft.data.target import Splitting, load_target

@@ -10,14 +10,14 @@ import pandas as pd
 import pytest
 
 import tacl_peft
-from tacl_peft.data import near_copies
+from tacl_peft.commands.review import _neighbours_vote
+from tacl_peft.config.resolve import load_config
+from tacl_peft.data import leaks
 from tacl_peft.data.kinds import Classification, Multilabel, Regression
-from tacl_peft.data.near_copies import near_copy_groups
+from tacl_peft.data.leaks import near_copy_groups
 from tacl_peft.data.splits import SharedSplit, fold_numbers, hold_out
 from tacl_peft.data.task import Rows
-from tacl_peft.evaluation.doubts import _neighbours_vote
 from tacl_peft.evaluation.resampling import Clusters
-from tacl_peft.settings import load_config
 from tacl_peft.views.terminal import summary
 
 TICKETS = Path(__file__).parents[1] / "cases/near_duplicates_1040.csv"
@@ -63,14 +63,14 @@ def test_a_script_without_spaces_and_texts_without_words():
 
 
 def test_the_pairs_that_are_compared_grow_with_the_rows_and_not_their_square(monkeypatch):
-    pairs_of, counts = near_copies._candidate_pairs, []
+    pairs_of, counts = leaks._candidate_pairs, []
 
     def counted(ngrams):
         pairs = list(pairs_of(ngrams))
         counts.append(sum(len(first) for first, _ in pairs))
         return pairs
 
-    monkeypatch.setattr(near_copies, "_candidate_pairs", counted)
+    monkeypatch.setattr(leaks, "_candidate_pairs", counted)
     for count in 200, 2000:
         assert len(set(near_copy_groups(families(count, VARIATIONS["typo"])))) == count
     assert counts[1] < 12 * counts[0]

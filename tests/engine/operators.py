@@ -5,8 +5,8 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+from tacl_peft.engine import head_fitting
 from tacl_peft.engine.cohort import Cohort
-from tacl_peft.engine.heads import initial
 from tacl_peft.engine.objectives.supervised import Supervised
 
 
@@ -29,7 +29,7 @@ class Watch(TorchDispatchMode):
 def cohort_of(engine, jobs):
     anatomy = engine.base.head
     samples = [
-        initial.Sample(
+        head_fitting.Sample(
             torch.randn(len(job.examples), anatomy.width),
             job.examples.labels[:, None],
             np.ones(len(job.examples)),
@@ -37,7 +37,7 @@ def cohort_of(engine, jobs):
         )
         for job in jobs
     ]
-    heads = initial.fitted_heads(anatomy, engine.recipe.fit, samples)
+    heads = head_fitting.fitted_heads(anatomy, engine.recipe.fit, samples)
     encoders = engine.backend.load(
         [engine.backend.root(job.seed) for job in jobs], engine.recipe.pooling
     )

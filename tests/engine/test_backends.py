@@ -8,11 +8,11 @@ import torch
 import torch.nn.functional as F
 from peft import LoraConfig, get_peft_model
 
+from tacl_peft.engine import head_fitting, heads
 from tacl_peft.engine.cohort import Cohort
-from tacl_peft.engine.heads import forward, initial
+from tacl_peft.engine.heads import set_stock_pooling
 from tacl_peft.engine.job import Head, Lora
 from tacl_peft.engine.objectives.supervised import Supervised
-from tacl_peft.engine.pooling import set_stock_pooling
 from tacl_peft.errors import InputError
 from tests import tiny
 
@@ -21,7 +21,7 @@ def plain_peft(name, anatomy, weights, pooling="first"):
     """The model, and its trainable parameters under our names."""
     model = tiny.model(name, num_labels=len(weights["head.bias"]))
     original = tiny.model(name).state_dict()
-    model.load_state_dict(original | forward.stock_head(anatomy, weights), strict=False)
+    model.load_state_dict(original | heads.stock_head(anatomy, weights), strict=False)
     set_stock_pooling(model, pooling)
     paths = {key.rpartition(".")[0] for key in weights if ".lora_" in key}
     targets = [f"{model.base_model_prefix}.{path}" for path in paths]
@@ -52,8 +52,10 @@ def padded_logits(model, batch):
 def with_head(engine, weights, rows, shares=None):
     shares = np.ones(len(rows)) if shares is None else shares
     (pooled,) = engine.features([weights], rows)
-    sample = initial.Sample(pooled, rows.labels[:, None], shares, [Head(tiny.kind(3), len(rows))])
-    return weights | initial.fitted_heads(engine.base.head, engine.recipe.fit, [sample])[0]
+    sample = head_fitting.Sample(
+        pooled, rows.labels[:, None], shares, [Head(tiny.kind(3), len(rows))]
+    )
+    return weights | head_fitting.fitted_heads(engine.base.head, engine.recipe.fit, [sample])[0]
 
 
 @pytest.mark.parametrize(("layers", "pooling"), [(None, "first"), (None, "mean"), (1, "first")])
@@ -74,11 +76,11 @@ def test_logits_and_gradients_are_those_of_peft(name, backend, layers, pooling):
     np.testing.assert_allclose(engine.predict([weights], batch)[0], expected.detach(), atol=2e-5)
 
     encoders = engine.backend.load([weights], pooling)
-    heads = Supervised([job], engine.base.head, [forward.head_of(weights)], tiny.CPU)
-    Cohort([job], encoders, heads, engine.recipe).backward(0)
-    for parameter in encoders.parameters + heads.parameters:
+    objective = Supervised([job], engine.base.head, [heads.head_of(weights)], tiny.CPU)
+    Cohort([job], encoders, objective, engine.recipe).backward(0)
+    for parameter in encoders.parameters + objective.parameters:
         parameter.data.copy_(parameter.grad)  # to read the gradients by name
-    found = encoders.weights(0) | heads.weights(0)
+    found = encoders.weights(0) | objective.weights(0)
     gradients = {key: parameter.grad for key, parameter in parameters.items()}
     assert all(gradient.abs().max() > 1e-5 for gradient in gradients.values())
     tiny.assert_same({key: found[key] for key in gradients}, gradients, 2e-5)

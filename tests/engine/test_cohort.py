@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from tacl_peft.store.tensors import checksum
+from tacl_peft.store import checksum
 from tests import tiny
 from tests.engine.operators import Watch, cohort_of
 

@@ -9,7 +9,7 @@ from tacl_peft.engine.base import make_base
 from tacl_peft.engine.hardware import chosen_kernels, native_precision
 from tacl_peft.engine.job import Lora, Recipe
 from tacl_peft.engine.loop import Engine
-from tacl_peft.store.tensors import checksum
+from tacl_peft.store import checksum
 from tests import tiny
 from tests.engine.operators import cohort_of
 

@@ -7,10 +7,8 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from tacl_peft.engine import task_vectors
-from tacl_peft.engine.cohort import Cohort, take_gradients
-from tacl_peft.engine.epoch import CONFLICTS, EpochCohort, surgery
-from tacl_peft.engine.heads import forward, initial
+from tacl_peft.engine import head_fitting, heads, task_vectors
+from tacl_peft.engine.cohort import CONFLICTS, Cohort, EpochCohort, surgery, take_gradients
 from tacl_peft.engine.job import Epoch, joint_job
 from tacl_peft.engine.objectives.supervised import Supervised
 from tests import tiny
@@ -71,7 +69,7 @@ def test_surgery_projects_the_shared_weights_and_spares_the_tasks_own(monkeypatc
 
     def assemble(kind):
         encoders = engine.backend.load([job.start], "first")
-        heads = [initial.random_head(engine.base, job)]
+        heads = [head_fitting.random_head(engine.base, job)]
         objective = Supervised([job], engine.base.head, heads, tiny.CPU)
         cohort = kind(job if kind is EpochCohort else [job], encoders, objective, engine.recipe)
         shared = encoders.parameters + objective.shared_parameters
@@ -122,7 +120,7 @@ def test_the_back_ends_agree_on_task_vectors(name):
         job = replace(job, start=with_vectors(engine), epoch=Epoch(0, 6))
         encoders = engine.backend.load([job.start], engine.recipe.pooling)
         objective = Supervised(
-            [job], engine.base.head, [initial.random_head(engine.base, job)], tiny.CPU
+            [job], engine.base.head, [head_fitting.random_head(engine.base, job)], tiny.CPU
         )
         losses = objective.losses(encoders, {0: job.batches[0]}, 0)
         found.append([losses, *torch.autograd.grad(losses.sum(), objective.parameters)])
@@ -132,11 +130,11 @@ def test_the_back_ends_agree_on_task_vectors(name):
 
 def test_a_shared_head_is_one_softmax_that_reads_the_tasks_number():
     engine, job = tiny.engine(), replace(two_tasks((3, 2)), shared_head=True)
-    weights = tiny.adapter(engine) | initial.random_head(engine.base, job)
+    weights = tiny.adapter(engine) | head_fitting.random_head(engine.base, job)
     weights["head.task"] = torch.arange(5.0)
     logits = torch.tensor(engine.predict([weights], job.examples)[0])
     logits[8:] += weights["head.task"]
     labels = torch.tensor(job.examples.labels + np.repeat([0, 3], 8))
-    objective = Supervised([job], engine.base.head, [forward.head_of(weights)], tiny.CPU)
+    objective = Supervised([job], engine.base.head, [heads.head_of(weights)], tiny.CPU)
     found = objective.losses(engine.backend.load([weights], "first"), {0: np.arange(16)}, 0)
     torch.testing.assert_close(found[0], F.cross_entropy(logits, labels, reduction="none"))

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from tacl_peft.engine import hardware
-from tacl_peft.engine.encoding import longest_first
+from tacl_peft.engine.loop import longest_first
 from tacl_peft.engine.packed.layout import Layout
 from tests import tiny
 from tests.engine.operators import Watch, cohort_of

@@ -5,8 +5,8 @@ import transformers
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from tacl_peft.data.kinds import Multilabel
-from tacl_peft.engine.heads import forward, initial
-from tacl_peft.engine.heads.anatomy import HeadAnatomy, find_head
+from tacl_peft.engine import head_fitting, heads
+from tacl_peft.engine.heads import HeadAnatomy, find_head
 from tacl_peft.engine.job import Head, HeadFit
 from tacl_peft.errors import InputError
 from tests import tiny
@@ -16,12 +16,12 @@ ANATOMY = HeadAnatomy("classifier", 8, "dense", activation="tanh")
 
 def fitted_logits(anatomy, pooled, labels, outputs, shares=None):
     shares = np.ones(len(labels)) if shares is None else shares
-    sample = initial.Sample(
+    sample = head_fitting.Sample(
         pooled, labels[:, None], shares, [Head(tiny.kind(outputs), len(labels))]
     )
-    (weights,) = initial.fitted_heads(anatomy, HeadFit(), [sample])
+    (weights,) = head_fitting.fitted_heads(anatomy, HeadFit(), [sample])
     stacked = {name: tensor[None] for name, tensor in weights.items()}
-    return weights, forward.logits(anatomy, stacked, pooled[None])[0]
+    return weights, heads.logits(anatomy, stacked, pooled[None])[0]
 
 
 @pytest.fixture
@@ -47,8 +47,10 @@ def test_a_classifier_starts_from_logistic_regression(pooled, class_weights):
 
 def test_several_labels_start_from_a_logistic_regression_each(pooled):
     labels = (pooled[:, :3] > 5).double().numpy()
-    sample = initial.Sample(pooled, labels, np.ones(200), [Head(Multilabel(tuple("abc")), 200)])
-    (head,) = initial.fitted_heads(ANATOMY, HeadFit(), [sample])
+    sample = head_fitting.Sample(
+        pooled, labels, np.ones(200), [Head(Multilabel(tuple("abc")), 200)]
+    )
+    (head,) = head_fitting.fitted_heads(ANATOMY, HeadFit(), [sample])
     for weight, own in zip(head["head.weight"], labels.T, strict=True):
         expected = LogisticRegression(C=0.1, tol=1e-8).fit(standard(pooled), own)
         np.testing.assert_allclose(weight, expected.coef_[0], atol=2e-3)
@@ -59,10 +61,10 @@ def test_a_head_shrinks_toward_as_much_of_its_names_as_the_rows_bear_out(pooled,
     """Names that point to their class count in full; ones that are alike or point away, not."""
     labels, names = pooled[:30, :3].argmax(1), 3 + meaning * 5 * torch.eye(3, 8)
     heads = [Head(tiny.kind(3), 30)]
-    sample = initial.Sample(
+    sample = head_fitting.Sample(
         pooled[:30], labels[:, None].numpy(), np.ones(30), heads, False, names, 0.1
     )
-    (head,) = initial.fitted_heads(ANATOMY, HeadFit(), [sample])
+    (head,) = head_fitting.fitted_heads(ANATOMY, HeadFit(), [sample])
 
     # At the optimum the loss's gradient balances the penalty's, which gives the prior away.
     x, weight = torch.tensor(standard(pooled[:30])), head["head.weight"]
@@ -77,13 +79,15 @@ def test_heads_that_are_fitted_together_are_those_fitted_alone(pooled):
         rows = len(vectors)
         heads = [Head(tiny.kind(outputs), rows)]
         labels = np.arange(rows)[:, None] % max(2, outputs)
-        return initial.Sample(vectors, labels, np.ones(rows), heads)
+        return head_fitting.Sample(vectors, labels, np.ones(rows), heads)
 
     good = [sample(pooled, 3), sample(pooled[:40], 3), sample(pooled, 7), sample(pooled, 1)]
-    bad, *found = initial.fitted_heads(ANATOMY, HeadFit(), [sample(pooled * torch.nan, 3), *good])
+    bad, *found = head_fitting.fitted_heads(
+        ANATOMY, HeadFit(), [sample(pooled * torch.nan, 3), *good]
+    )
     assert bad["head.bias"].isnan().all()
     for own, together in zip(good, found, strict=True):
-        tiny.assert_same(together, initial.fitted_heads(ANATOMY, HeadFit(), [own])[0], 1e-5)
+        tiny.assert_same(together, head_fitting.fitted_heads(ANATOMY, HeadFit(), [own])[0], 1e-5)
 
 
 def test_a_regressor_starts_from_ridge(pooled):
@@ -103,7 +107,7 @@ def test_a_class_that_the_rows_lack_is_finite_and_never_first(pooled):
 def test_with_no_dense_layer_the_scaling_goes_into_the_classifier(pooled):
     anatomy = HeadAnatomy("out", 8)
     weights, logits = fitted_logits(anatomy, pooled, np.arange(200) % 2, 2)
-    stock = forward.stock_head(anatomy, weights)
+    stock = heads.stock_head(anatomy, weights)
     torch.testing.assert_close(pooled @ stock["out.weight"].T + stock["out.bias"], logits)
 
 

@@ -8,14 +8,13 @@ import torch
 import torch.nn.functional as F
 import transformers
 
+from tacl_peft.engine import head_fitting, heads
 from tacl_peft.engine.base import load_base
-from tacl_peft.engine.examples import Examples
-from tacl_peft.engine.heads import forward, initial
-from tacl_peft.engine.job import Head, Job, Recipe
+from tacl_peft.engine.job import Examples, Head, Job, Recipe
 from tacl_peft.engine.loop import Engine
 from tacl_peft.engine.objectives.masked import MaskedWords
-from tacl_peft.engine.objectives.protocol import Resources
 from tacl_peft.engine.objectives.supervised import Supervised
+from tacl_peft.engine.protocols import Resources
 from tacl_peft.errors import InputError
 from tests import tiny
 from tests.engine.test_backends import padded_logits, plain_peft, with_head
@@ -29,7 +28,7 @@ def joint_job():
 
 def test_in_a_joint_job_each_row_answers_among_its_own_tasks_outputs():
     engine, (job, (three, scores, two)) = tiny.engine(), joint_job()
-    weights = tiny.adapter(engine) | initial.random_head(engine.base, job)
+    weights = tiny.adapter(engine) | head_fitting.random_head(engine.base, job)
     weights["head.weight"] *= 50
     logits = torch.tensor(engine.predict([weights], job.examples)[0])
     standard = torch.tensor((scores.labels - scores.labels.mean()) / scores.labels.std())
@@ -38,7 +37,7 @@ def test_in_a_joint_job_each_row_answers_among_its_own_tasks_outputs():
         (logits[6:11, 3] - standard.float()) ** 2,
         F.cross_entropy(logits[11:, 4:], torch.tensor(two.labels), reduction="none"),
     ]
-    objective = Supervised([job], engine.base.head, [forward.head_of(weights)], tiny.CPU)
+    objective = Supervised([job], engine.base.head, [heads.head_of(weights)], tiny.CPU)
     found = objective.losses(engine.backend.load([weights], "first"), {0: np.arange(15)}, 0)
     torch.testing.assert_close(found[0], torch.cat(expected), atol=1e-4, rtol=1e-4)
 

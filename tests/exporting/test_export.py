@@ -13,7 +13,7 @@ from safetensors.torch import load_file
 
 import tacl_peft
 from tacl_peft.engine import adapters
-from tacl_peft.store.tensors import read_weights
+from tacl_peft.store import read_weights
 from tests import tiny
 from tests.cards import run_card
 

@@ -13,7 +13,7 @@ import pytest
 import tokenizers
 
 import tacl_peft
-from tacl_peft.exporting.formats import onnx
+from tacl_peft.model import onnx_formats as onnx
 from tests import tiny
 from tests.cards import card_code, run_card
 

@@ -4,8 +4,8 @@ import pytest
 from transformers import AutoTokenizer
 
 import tacl_peft
+from tacl_peft.config.resolve import load_config, parse_setting
 from tacl_peft.engine.base import load_base
-from tacl_peft.settings import load_config, parse_setting
 from tests import tiny
 
 

@@ -12,11 +12,10 @@ import tacl_peft
 from tacl_peft import Prediction, Reviewed
 from tacl_peft.data.kinds import Classification, Multilabel
 from tacl_peft.data.reading.files import read_file
-from tacl_peft.data.reading.several_labels import label_lines
+from tacl_peft.data.reading.label_kind import label_lines
 from tacl_peft.data.reading.table import text_of
 from tacl_peft.data.task import Task
-from tacl_peft.inference.writing import PredictionWriter
-from tacl_peft.views.reviewing import write_reviewed
+from tacl_peft.views.rows import PredictionWriter, write_reviewed
 from tacl_peft.views.table_files import WRITERS, new_table_file
 
 SEEDED = settings(derandomize=True, database=None, deadline=None, max_examples=100)

@@ -11,10 +11,10 @@ import transformers
 import tacl_peft
 from tacl_peft import InputError
 from tacl_peft.engine.task_vectors import vectors_of
-from tacl_peft.exporting.classifiers import Unmerged
-from tacl_peft.exporting.run_model import RunModel
-from tacl_peft.multitasking.variants import VARIANTS
-from tacl_peft.store.tensors import read_weights
+from tacl_peft.model.predictors import Unmerged
+from tacl_peft.model.run_model import RunModel
+from tacl_peft.model.variants import VARIANTS
+from tacl_peft.store import read_weights
 from tests import tiny
 from tests.cards import run_card
 

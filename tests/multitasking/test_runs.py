@@ -12,7 +12,7 @@ import tacl_peft
 from tacl_peft import InputError
 from tacl_peft.cli.main import main
 from tacl_peft.engine.loop import Engine
-from tacl_peft.store.tensors import read_weights
+from tacl_peft.store import read_weights
 from tacl_peft.training.epochs import Epochs
 from tests import tiny
 

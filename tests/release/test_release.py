@@ -14,8 +14,8 @@ from safetensors.torch import load_file
 
 import tacl_peft
 from tacl_peft.cli.main import main
+from tacl_peft.config.resolve import load_config
 from tacl_peft.engine.loop import Engine
-from tacl_peft.settings import load_config
 from tests import tiny
 from tests.release.surface import surface
 

@@ -4,8 +4,16 @@ from hypothesis import strategies as st
 
 from tacl_peft.curriculum import Stage
 from tacl_peft.errors import InputError
-from tacl_peft.runs.entries import EndedEpoch, Final, Price, Trial, TriedRate, Work
-from tacl_peft.runs.journal import Journal, read_entries
+from tacl_peft.runs.journal import (
+    EndedEpoch,
+    Final,
+    Journal,
+    Price,
+    Trial,
+    TriedRate,
+    Work,
+    read_entries,
+)
 
 
 def test_a_line_torn_at_any_byte_costs_only_itself(tmp_path):

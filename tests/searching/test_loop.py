@@ -1,8 +1,7 @@
 """The loop alone, on a table of rewards."""
 
 from tacl_peft import Graph, Stage
-from tacl_peft.runs.entries import Trial
-from tacl_peft.runs.journal import Journal
+from tacl_peft.runs.journal import Journal, Trial
 from tacl_peft.searching.loop import Rules, Search, run_searches
 from tacl_peft.searching.strategies.greedy import Greedy
 

@@ -8,7 +8,7 @@ from safetensors.torch import save_file
 
 import tacl_peft
 from tacl_peft.errors import InputError
-from tacl_peft.store.nodes import Store
+from tacl_peft.store import Store
 
 A, B, C, M, N = (letter * 32 for letter in "abcde")
 WEIGHTS = {"a": torch.arange(1000.0), "b": torch.ones(2, 3)}

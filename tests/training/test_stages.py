@@ -10,7 +10,7 @@ import transformers
 
 import tacl_peft
 from tacl_peft.engine.loop import Engine
-from tacl_peft.store.tensors import checksum
+from tacl_peft.store import checksum
 from tests import tiny
 from tests.journals import read_lines
 

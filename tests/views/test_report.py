@@ -9,8 +9,7 @@ import numpy as np
 import pytest
 
 import tacl_peft
-from tacl_peft.runs.entries import Trial, Work
-from tacl_peft.runs.journal import Journal
+from tacl_peft.runs.journal import Journal, Trial, Work
 from tacl_peft.views.search_tree import SearchTree, best_over_time
 from tacl_peft.views.terminal import drawn
 from tacl_peft.views.wording import sensitivity, verdict_sentence

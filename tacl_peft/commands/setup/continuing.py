@@ -5,14 +5,14 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from tacl_peft.config import CUSTOM, Config
+from tacl_peft.config.resolve import DATA_RULES, flattened
+from tacl_peft.config.schema import CUSTOM, Config
 from tacl_peft.curriculum import MLM
 from tacl_peft.data.catalogue.public_tasks import DEFAULT_GROUP
 from tacl_peft.data.spec import MEMORY, PUBLIC
 from tacl_peft.errors import InputError
 from tacl_peft.runs.folder import RunFolder
 from tacl_peft.runs.identity import Start
-from tacl_peft.settings import DATA_RULES, flattened
 
 
 def inherited(

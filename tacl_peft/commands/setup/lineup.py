@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tacl_peft.config import ROOT, Config, TaskConfig
+from tacl_peft.config.schema import ROOT, Config, TaskConfig
 from tacl_peft.console import log
 from tacl_peft.curriculum import MLM, NAMES, Stage
 from tacl_peft.data.catalogue.public_tasks import CATALOGUE, DEFAULT_GROUP
@@ -14,7 +14,7 @@ from tacl_peft.data.reading.columns import Hints
 from tacl_peft.data.samplers import SAMPLERS
 from tacl_peft.data.spec import PUBLIC, Parser, Spec, named_apart, split
 from tacl_peft.errors import InputError, check_known, suggest
-from tacl_peft.multitasking.variants import VARIANTS
+from tacl_peft.model.variants import VARIANTS
 
 _TARGET = "target"  # in a joint stage, whatever its name
 _ONLY_BEFORE = "The curriculum names {}. List only what comes before the tasks in --tasks."

@@ -6,15 +6,14 @@ import numpy as np
 
 from tacl_peft.commands.setup.inputs import Inputs
 from tacl_peft.commands.setup.request import Request
-from tacl_peft.data.class_weights import class_weights
 from tacl_peft.data.kinds import Levels
-from tacl_peft.data.multitask_splits import SplitTask, load_split_tasks
-from tacl_peft.data.sources import Sources
+from tacl_peft.data.labels import class_weights
+from tacl_peft.data.sources import Sources, less_test_text, read_unlabelled
 from tacl_peft.data.splits import Grouping, draw, split_groups
+from tacl_peft.data.target import SplitTask, load_split_tasks
 from tacl_peft.data.task import Rows, Task
-from tacl_peft.data.unlabelled import less_test_text, read_unlabelled
 from tacl_peft.errors import InputError
-from tacl_peft.multitasking.variants import VARIANTS
+from tacl_peft.model.variants import VARIANTS
 from tacl_peft.runs.identity import Start
 from tacl_peft.training.starts import Contest
 

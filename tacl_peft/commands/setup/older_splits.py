@@ -16,10 +16,9 @@ from tacl_peft.commands.setup.inputs import Inputs
 from tacl_peft.commands.setup.multitask_inputs import MLM_TEXT, named_splits, split_tasks
 from tacl_peft.commands.setup.request import Request
 from tacl_peft.commands.setup.target_inputs import POOL, TEST_ROWS, TargetInputs, splitting_of
-from tacl_peft.config import Config
+from tacl_peft.config.schema import Config
 from tacl_peft.console import log
-from tacl_peft.data.leaks import letters_key
-from tacl_peft.data.near_copies import first_equal
+from tacl_peft.data.leaks import first_equal, letters_key
 from tacl_peft.data.splits import draw, hold_out
 from tacl_peft.data.target import Target, with_quarter_held
 from tacl_peft.data.task import Rows

@@ -17,16 +17,14 @@ from tacl_peft.data.sources import Sources
 from tacl_peft.data.task import Rows, Task
 from tacl_peft.engine import hardware
 from tacl_peft.engine.base import Base
-from tacl_peft.engine.language import check_language
-from tacl_peft.engine.lengths import measure_lengths
+from tacl_peft.engine.hardware import fresh_torch
 from tacl_peft.engine.loop import Engine
-from tacl_peft.engine.torch_state import fresh_torch
+from tacl_peft.engine.text_fit import check_language, measure_lengths
 from tacl_peft.errors import InputError
-from tacl_peft.exporting.manifest import is_classifier
 from tacl_peft.files import check_writable
-from tacl_peft.runs.entries import Entry
+from tacl_peft.model.manifest import is_classifier
 from tacl_peft.runs.identity import SPLIT_RULE, Identity, Start
-from tacl_peft.runs.journal import Journal, read_entries
+from tacl_peft.runs.journal import Entry, Journal, read_entries
 from tacl_peft.training.bases import Bases
 from tacl_peft.training.ledger import Ledger
 from tacl_peft.training.ranks import Ranks

@@ -15,7 +15,8 @@ from typing import Any
 from tacl_peft.commands.setup.continuing import inherited
 from tacl_peft.commands.setup.lineup import LINEUPS, Lineup
 from tacl_peft.commands.setup.strategy import MakeStrategy, choose_probes, choose_strategy
-from tacl_peft.config import CUSTOM, Config
+from tacl_peft.config.resolve import defaults_for, load_config
+from tacl_peft.config.schema import CUSTOM, Config
 from tacl_peft.data.loading import Objects
 from tacl_peft.data.spec import as_text
 from tacl_peft.errors import InputError
@@ -24,7 +25,6 @@ from tacl_peft.runs.folder import RunFolder
 from tacl_peft.runs.identity import Identity
 from tacl_peft.searching.probes.builtin import NodeProbe
 from tacl_peft.searching.strategies.graph import Strategy
-from tacl_peft.settings import defaults_for, load_config
 
 
 @dataclass(frozen=True)

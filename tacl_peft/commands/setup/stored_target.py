@@ -8,7 +8,7 @@ from tacl_peft.commands.setup.lineup import for_target_alone
 from tacl_peft.commands.setup.older_splits import target_digests
 from tacl_peft.commands.setup.request import as_settings
 from tacl_peft.commands.setup.target_inputs import POOL, TEST_ROWS, target_of
-from tacl_peft.config import Config, TaskConfig
+from tacl_peft.config.schema import Config, TaskConfig
 from tacl_peft.data.spec import MEMORY, split
 from tacl_peft.data.task import Rows, Task
 from tacl_peft.errors import InputError

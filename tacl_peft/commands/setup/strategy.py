@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable, Sequence
 
-from tacl_peft.config import ROOT, Config
+from tacl_peft.config.schema import ROOT, Config
 from tacl_peft.curriculum import NAMES, Stage
 from tacl_peft.errors import InputError, check_known
 from tacl_peft.searching.loop import Rules

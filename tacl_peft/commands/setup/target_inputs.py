@@ -8,17 +8,15 @@ from tacl_peft.commands.setup.inputs import Inputs
 from tacl_peft.commands.setup.lineup import Lineup
 from tacl_peft.commands.setup.request import Request
 from tacl_peft.commands.setup.wiring import tuner_settings
-from tacl_peft.config import Config
+from tacl_peft.config.schema import Config
 from tacl_peft.console import log, progress
 from tacl_peft.curriculum import Stage
-from tacl_peft.data.class_weights import class_weights
-from tacl_peft.data.label_names import label_texts, read_descriptions
+from tacl_peft.data.labels import class_weights, label_texts, read_descriptions
 from tacl_peft.data.loading import Objects
-from tacl_peft.data.sources import Sources
+from tacl_peft.data.sources import Sources, less_test_text, read_unlabelled
 from tacl_peft.data.spec import Spec
 from tacl_peft.data.target import Part, Splitting, Target, load_target
 from tacl_peft.data.task import Rows
-from tacl_peft.data.unlabelled import less_test_text, read_unlabelled
 from tacl_peft.engine.loop import Engine
 from tacl_peft.errors import InputError, NeedsHintError
 from tacl_peft.runs.identity import Start

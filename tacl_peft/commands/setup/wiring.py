@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import torch
 
-from tacl_peft.config import Config
+from tacl_peft.config.schema import Config
 from tacl_peft.console import log
 from tacl_peft.data.samplers import Sampling
 from tacl_peft.data.task import Rows
@@ -15,7 +15,7 @@ from tacl_peft.engine.base import Base
 from tacl_peft.engine.loop import Engine
 from tacl_peft.errors import InputError
 from tacl_peft.runs.recipe import recipe_of
-from tacl_peft.store.nodes import Store
+from tacl_peft.store import Store
 from tacl_peft.training.bases import Bases
 from tacl_peft.training.epochs import EpochSettings
 from tacl_peft.training.stages import StageSettings

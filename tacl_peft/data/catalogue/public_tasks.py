@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from types import MappingProxyType
 
 from tacl_peft.curriculum import DEFAULT_SOURCES
-from tacl_peft.data.catalogue import labels
+from tacl_peft.data.catalogue import description
 from tacl_peft.data.catalogue.description import Files, PublicTask
 from tacl_peft.data.kinds import KindName
 
@@ -64,7 +64,7 @@ def _sib(language: str, twin: str) -> PublicTask:
     return PublicTask(
         Files("Davlan/sib200", commit, f"{folder}/train.tsv", f"{folder}/test.tsv", 0.2),
         ("text",),
-        tuple(labels.SIB.split()),
+        tuple(description.SIB.split()),
         label_column="category",
         licence="CC BY-SA 4.0",
         twins=(twin,),
@@ -136,7 +136,7 @@ _OTHERS = {
             "test",
         ),
         ("text",),
-        tuple(labels.BANKING77.split()),
+        tuple(description.BANKING77.split()),
         licence="CC BY 4.0",
     ),
     "boolq": PublicTask(
@@ -150,7 +150,7 @@ _OTHERS = {
     "clinc": PublicTask(
         _parquet("clinc/clinc_oos", "155b9c710419136e17307b80d0a13e68cd46b4ec", "plus", 0.4),
         ("text",),
-        tuple(labels.CLINC.split()),
+        tuple(description.CLINC.split()),
         label_column="intent",
         licence="CC BY 3.0",
         dropped=("oos",),  # out of scope: not an intent
@@ -171,13 +171,13 @@ _OTHERS = {
             13,
         ),
         ("content",),
-        labels.DBPEDIA,
+        description.DBPEDIA,
         licence="CC BY-SA 3.0",
-        spellings=tuple(label.replace(" ", "") for label in labels.DBPEDIA),
+        spellings=tuple(label.replace(" ", "") for label in description.DBPEDIA),
     ),
-    "dstc_business_bank": _dstc("test-finance", labels.DSTC_BUSINESS_BANK),
-    "dstc_insurance": _dstc("development", labels.DSTC_INSURANCE),
-    "dstc_retail_bank": _dstc("test-banking", labels.DSTC_RETAIL_BANK),
+    "dstc_business_bank": _dstc("test-finance", description.DSTC_BUSINESS_BANK),
+    "dstc_insurance": _dstc("development", description.DSTC_INSURANCE),
+    "dstc_retail_bank": _dstc("test-banking", description.DSTC_RETAIL_BANK),
     "go_emotions": PublicTask(
         _parquet(
             "google-research-datasets/go_emotions",
@@ -186,7 +186,7 @@ _OTHERS = {
             3,
         ),
         ("text",),
-        tuple(labels.GO_EMOTIONS.split()),
+        tuple(description.GO_EMOTIONS.split()),
         label_column="labels",
         metric="micro_f1",
         licence="Apache 2.0",

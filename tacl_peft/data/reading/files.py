@@ -18,10 +18,10 @@ import clevercsv
 
 from tacl_peft.data.reading.columns import Hints
 from tacl_peft.data.reading.expansion import check_gzip, check_zip
+from tacl_peft.data.reading.grid import read_workbook
 from tacl_peft.data.reading.json_rows import read_json
 from tacl_peft.data.reading.separated import read_lines, read_separated
 from tacl_peft.data.reading.table import CHUNK_ROWS, Table, checked, from_dataset, joined
-from tacl_peft.data.reading.workbook import read_workbook
 from tacl_peft.errors import InputError, first_line
 
 SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".parquet", ".xlsx")  # what a folder offers

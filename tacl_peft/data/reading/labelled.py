@@ -9,12 +9,14 @@ from tacl_peft.data.kinds import Classification, Kind, Multilabel, Regression
 from tacl_peft.data.metrics import choose_metric, is_constant
 from tacl_peft.data.reading import columns
 from tacl_peft.data.reading.columns import Hints
-from tacl_peft.data.reading.label_kind import classes_in, infer_kind, with_points
-from tacl_peft.data.reading.several_labels import (
+from tacl_peft.data.reading.label_kind import (
+    classes_in,
     holds_lists,
+    infer_kind,
     label_lines,
     refuse_spaced_tags,
     with_gathered_columns,
+    with_points,
 )
 from tacl_peft.data.reading.table import Table, text_of
 from tacl_peft.data.spellings import LabelColumn, class_key, number_in

@@ -4,23 +4,22 @@ import csv
 import io
 import re
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import chain
+from itertools import chain, pairwise
 
 import clevercsv
 from clevercsv.consistency import ConsistencyDetector
 from clevercsv.dialect import SimpleDialect
 
 from tacl_peft.console import log
-from tacl_peft.data.formulas import unescape_formula
 from tacl_peft.data.reading.columns import Hints
 from tacl_peft.data.reading.grid import Record, is_sentence, read_grid
-from tacl_peft.data.reading.stray_quotes import Shapes, hides_rows, shapes_of
 from tacl_peft.data.reading.table import MOST_CHARACTERS, Table, in_chunks, too_long
 from tacl_peft.errors import InputError
 
+Shapes = set[tuple[int, str]]  # a column, and a short value in it, with each digit as 0
 _SAMPLE_ROWS, _SAMPLE_CHARACTERS = 200, 200_000
 _LONE_COLUMN = SimpleDialect("\0", '"', "")  # no line holds a NUL
 
@@ -174,3 +173,44 @@ def _splits_most(sample: str, dialect: SimpleDialect) -> bool:
 
 def _rows(sample: str, dialect: SimpleDialect) -> list[list[str]]:
     return [row for row in clevercsv.reader(io.StringIO(sample), dialect) if any(row)]
+
+
+def shapes_of(cells: Sequence[str], first_column: int = 0) -> Shapes:
+    """Describe the cells that are like labels, ids and dates, by which a row can be recognised."""
+    short = ((n, cell) for n, cell in enumerate(cells, first_column) if 0 < len(cell.strip()) < 40)
+    return {(n, re.sub(r"\d", "0", cell.rstrip().casefold())) for n, cell in short}
+
+
+def hides_rows(cells: Sequence[str], separator: str, known: Shapes) -> bool:
+    """Say whether the line breaks in some cell look like the ends of rows."""
+    for column, cell in enumerate(cells if len(cells) > 1 else ()):
+        prose = re.sub(r"(?<=\d),(?=\d{3}\b)", "", cell).split("\n")  # 1,000 is one number
+        lines = [line.split(separator) for line in prose if line.strip()]
+        after, sure, bare = len(cells) - column - 1, 0, 0
+        for above, below in pairwise(lines):
+            if len(above) > after and len(below) > column:
+                head, tail = below[:column], above[len(above) - after :]
+                # Prose has a space after a comma, and a program writes none.
+                is_bare = all(value[:1].strip() for value in (*below[1 : column + 1], *tail))
+                around = shapes_of(tail, column + 1) | shapes_of(head if is_bare else ())
+                sure, bare = sure + bool(around & known), bare + is_bare
+        if 2 * sure >= len(lines) - 1 > 0 or bare == len(lines) - 1 > 2:
+            return True
+    return False
+
+
+# Apostrophes that a cell has already are passed over, so that exactly one can be taken off again.
+_FORMULA = re.compile(r"'*(\s*[=+\-@]|[\t\r])")
+_NUMBER = re.compile(r"'*\s*[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?\s*")
+
+
+def looks_like_formula(cell: str) -> bool:
+    return bool(_FORMULA.match(cell)) and not _NUMBER.fullmatch(cell)
+
+
+def escape_formula(cell: str) -> str:
+    return f"'{cell}" if looks_like_formula(cell) else cell
+
+
+def unescape_formula(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and looks_like_formula(cell) else cell

@@ -6,8 +6,8 @@ from types import MappingProxyType
 from tacl_peft.engine.job import Job
 from tacl_peft.engine.objectives.masked import MaskedWords
 from tacl_peft.engine.objectives.names import AgainstNames
-from tacl_peft.engine.objectives.protocol import Objective, Resources
 from tacl_peft.engine.objectives.supervised import start_supervised
+from tacl_peft.engine.protocols import Objective, Resources
 
 OBJECTIVES = MappingProxyType[str, Callable[[Sequence[Job], Resources], Objective]](
     {"supervised": start_supervised, "masked": MaskedWords, "names": AgainstNames}

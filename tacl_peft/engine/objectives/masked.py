@@ -10,12 +10,10 @@ from torch import Tensor, nn
 from transformers import AutoModelForMaskedLM
 from transformers.modeling_outputs import BaseModelOutput
 
-from tacl_peft.engine.backend import Encoders
 from tacl_peft.engine.base import SAFELY, Base
-from tacl_peft.engine.examples import Examples
 from tacl_peft.engine.hardware import upload
-from tacl_peft.engine.job import Job
-from tacl_peft.engine.objectives.protocol import Resources
+from tacl_peft.engine.job import Examples, Job
+from tacl_peft.engine.protocols import Encoders, Resources
 from tacl_peft.errors import InputError
 
 # BERT's: of a row's words, 15% are asked for. Of those, 80% are masked and 10% swapped.

@@ -10,11 +10,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from tacl_peft.engine.backend import Encoders
-from tacl_peft.engine.examples import Examples
 from tacl_peft.engine.hardware import upload
-from tacl_peft.engine.job import Job
-from tacl_peft.engine.objectives.protocol import Resources
+from tacl_peft.engine.job import Examples, Job
+from tacl_peft.engine.protocols import Encoders, Resources
 
 _SHARPNESS = 20  # a cosine, times this, is a logit
 

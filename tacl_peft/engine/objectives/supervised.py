@@ -10,14 +10,11 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from tacl_peft.engine import task_vectors
-from tacl_peft.engine.backend import Encoders
-from tacl_peft.engine.examples import Examples, in_columns
 from tacl_peft.engine.hardware import upload
-from tacl_peft.engine.heads.anatomy import HeadAnatomy
-from tacl_peft.engine.heads.forward import head_of, logits
-from tacl_peft.engine.heads.initial import Sample, fitted_heads, random_head
-from tacl_peft.engine.job import HeadFit, Job, Weights
-from tacl_peft.engine.objectives.protocol import Resources
+from tacl_peft.engine.head_fitting import Sample, fitted_heads, random_head
+from tacl_peft.engine.heads import HeadAnatomy, head_of, logits
+from tacl_peft.engine.job import Examples, HeadFit, Job, Weights, in_columns
+from tacl_peft.engine.protocols import Encoders, Resources
 
 _FROZEN = ("head.centre", "head.scale")
 

@@ -7,14 +7,13 @@ import torch
 from torch import Tensor
 
 from tacl_peft.engine.adapters import adapted_linears, new_adapter
-from tacl_peft.engine.backend import NO_VECTORS, Batches
 from tacl_peft.engine.base import Base
 from tacl_peft.engine.hardware import DTYPES
+from tacl_peft.engine.heads import pooled
 from tacl_peft.engine.job import Lora, Pooling, Weights
-from tacl_peft.engine.packed.forward import Forward
+from tacl_peft.engine.packed.forward import ByBlock, Forward
 from tacl_peft.engine.packed.layout import Layout
-from tacl_peft.engine.packed.linear import ByBlock
-from tacl_peft.engine.pooling import pooled
+from tacl_peft.engine.protocols import NO_VECTORS, Batches
 
 
 class Packed:

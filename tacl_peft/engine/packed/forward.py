@@ -8,14 +8,13 @@ from operator import attrgetter
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from tacl_peft.engine.base import first_position
 from tacl_peft.engine.job import Weights
 from tacl_peft.engine.packed.architectures import ARCHITECTURES, PostNorm, PreNorm
-from tacl_peft.engine.packed.attention import Attention
 from tacl_peft.engine.packed.layout import Layout
-from tacl_peft.engine.packed.linear import LoraLinear
 from tacl_peft.engine.task_vectors import added
 
 
@@ -118,3 +117,104 @@ def _rotate(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
     front, back = heads.chunk(2, dim=2)
     turned = torch.cat([-back, front], dim=2)
     return torch.addcmul(heads * cos[0, :, None], turned, sin[0, :, None]).flatten(1)
+
+
+class ByBlock(torch.autograd.Function):
+    """Gives each block its owner's adapters: [members, numbers] to [blocks, numbers]."""
+
+    @staticmethod
+    def forward(ctx: Any, adapters: Tensor, layout: Layout, dtype: torch.dtype) -> Tensor:
+        ctx.blocks, ctx.shape = layout.blocks, adapters.shape
+        return adapters.to(dtype).index_select(0, layout.owners)
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+        # In fp32, since there can be many, and in order, which `index_add_` is not on a GPU.
+        sums = grads[0].new_zeros(ctx.shape, dtype=torch.float32)
+        for member, own in zip(ctx.blocks, grads[0].split([*ctx.blocks.values()]), strict=True):
+            torch.sum(own, 0, dtype=torch.float32, out=sums[member])
+        return sums, None, None
+
+
+class LoraLinear(torch.autograd.Function):
+    """One function, so that each LoRA product adds into the base's result in place.
+
+    The rank is always the leading axis of a thin product, which on a CPU is twice as fast.
+    """
+
+    @staticmethod
+    def forward(
+        ctx: Any,
+        x: Tensor,  # [tokens, in]
+        weight: Tensor,  # [out, in]
+        bias: Tensor | None,
+        down: Tensor,  # [blocks, rank, in]
+        up: Tensor,  # [blocks, rank, out]
+    ) -> Tensor:
+        low = down.bmm(_blocks(x, down).mT)  # [blocks, rank, block]
+        ctx.save_for_backward(x, weight, down, up, low)
+        if bias is not None and x.device.type == "cpu":
+            # A CPU spends a whole pass over the result on the bias. As one more rank it is free.
+            low = F.pad(low, (0, 0, 0, 1), value=1.0)
+            up, bias = torch.cat([up, bias.expand(len(up), 1, -1)], dim=1), None
+        out = F.linear(x, weight, bias)
+        _blocks(out, up).baddbmm_(low.mT, up)
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+        x, weight, down, up, low = ctx.saved_tensors
+        grad = grads[0].contiguous()
+        grad_low = up.bmm(_blocks(grad, up).mT)
+        grad_x = None
+        if ctx.needs_input_grad[0]:
+            grad_x = grad @ weight
+            _blocks(grad_x, down).baddbmm_(grad_low.mT, down)
+        return grad_x, None, None, grad_low.bmm(_blocks(x, down)), low.bmm(_blocks(grad, up))
+
+
+def _blocks(x: Tensor, adapters: Tensor) -> Tensor:
+    return x.view(len(adapters), -1, x.shape[1])
+
+
+class Attention:
+    """Every token attends to its row, or with `firsts_only` each row's first token does.
+
+    `window` is the greatest distance at which two tokens see each other.
+    """
+
+    def __init__(
+        self, layout: Layout, heads: int, dtype: torch.dtype, firsts_only: bool, window: int | None
+    ) -> None:
+        self._layout, self._heads, self._firsts_only = layout, heads, firsts_only
+        self._arranged = layout.to_rows if firsts_only else layout.to_lines
+        positions = self._arranged(layout.positions)
+        if firsts_only:
+            allowed, distances = layout.row_is_real[:, None], positions[:, None]
+        else:
+            allowed = layout.line_rows[:, :, None] == layout.line_rows[:, None]
+            distances = positions[:, :, None] - positions[:, None]
+        if window is not None:
+            allowed = allowed & (distances.abs() <= window)
+        self._bias = torch.where(allowed, 0.0, -torch.inf).to(dtype)[:, None]
+
+    def __call__(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+        """Attend. All are [tokens, width]; with `firsts_only`, query and result have one a row."""
+        key, value = self._by_head(key), self._by_head(value)
+        if self._firsts_only:
+            query = query.view(len(query), self._heads, 1, -1)
+            return _attend(query, key, value, self._bias).reshape(len(query), -1)
+        mixed = _attend(self._by_head(query), key, value, self._bias)
+        return self._layout.from_lines(mixed.transpose(1, 2).flatten(2))
+
+    def _by_head(self, x: Tensor) -> Tensor:
+        """Map [tokens, width] to [lines or rows, heads, their tokens, width / heads]."""
+        return self._arranged(x).unflatten(2, (self._heads, -1)).transpose(1, 2)
+
+
+def _attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor) -> Tensor:
+    if query.device.type == "cpu":
+        # Plain products train faster than SDPA on a CPU.
+        scores = torch.add(bias, query @ key.mT, alpha=query.shape[-1] ** -0.5)
+        return scores.softmax(-1) @ value
+    return F.scaled_dot_product_attention(query, key, value, attn_mask=bias)

@@ -15,8 +15,8 @@ import torch
 from torch import Tensor
 
 from tacl_peft.engine import hardware
-from tacl_peft.engine.backend import Batches
-from tacl_peft.engine.examples import Examples, positions_in_rows
+from tacl_peft.engine.job import Examples, positions_in_rows
+from tacl_peft.engine.protocols import Batches
 
 _BLOCK_COST = 4  # fetching a block's adapter, counted in tokens of work
 _LINE_TOKENS = 128  # a fixed shape's lines are a multiple of this

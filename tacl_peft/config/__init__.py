@@ -1,0 +1,1 @@
+"""The settings: their schema, and the one place where defaults are resolved."""

@@ -1,0 +1,127 @@
+"""What the user says of the labels: descriptions, class weights, and the out-of-scope label."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from tacl_peft.data.reading import columns
+from tacl_peft.data.reading.files import read_file
+from tacl_peft.data.reading.table import text_of
+from tacl_peft.data.spellings import class_key
+from tacl_peft.data.task import Rows, Task
+from tacl_peft.errors import InputError, some_of, suggest
+
+_SEPARATORS = re.compile(r"[\s_/-]+|(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
+
+
+def in_words(name: str) -> str:
+    """Write `refund_request` or `RefundRequest` as `refund request`."""
+    return _SEPARATORS.sub(" ", name).strip().lower() or name
+
+
+def label_texts(task: Task, descriptions: Mapping[str, str] | None) -> tuple[str, ...]:
+    """Give a text for each class. One that has no description goes by its name."""
+    return tuple((descriptions or {}).get(name) or in_words(name) for name in task.kind.classes)
+
+
+def read_descriptions(
+    task: Task, describe: Path | Mapping[str, str] | None
+) -> dict[str, str] | None:
+    """Check what `--describe` gives, and key it by the task's own spelling of each class."""
+    classes = task.kind.classes
+    if describe is None:
+        return None
+    if not classes:
+        raise InputError(f"{task.name} is a regression, so it has no labels to --describe.")
+    source = str(describe) if isinstance(describe, Path) else "describe"
+    pairs = _read(describe.expanduser()) if isinstance(describe, Path) else list(describe.items())
+    known = set(map(class_key, classes))
+    unknown = [label for label, _ in pairs if class_key(label) not in known]
+    if unknown or not any(text.strip() for _, text in pairs):
+        raise InputError(
+            f"{source} describes {some_of(list(map(repr, unknown))) or 'nothing'}, and the labels "
+            f"of {task.name} are {some_of(list(map(repr, classes)), 200)}. Use those."
+        )
+    described: dict[str, str] = {}
+    for label, text in pairs:
+        if text.strip() and described.setdefault(class_key(label), text) != text:
+            raise InputError(f"{source} has two descriptions of {label!r}. Keep one.")
+    return {name: described[class_key(name)] for name in classes if class_key(name) in described}
+
+
+def _read(path: Path) -> list[tuple[str, str]]:
+    if not path.exists():
+        raise InputError(
+            f"The labels' descriptions, {path}, are not there. Give --describe a file."
+        )
+    table = read_file(path)
+    if not (names := columns.find(table, ["label", "description"])):
+        raise InputError(
+            f"Expected the columns label and description in {path}, found "
+            f"{some_of(list(table.columns))}. Put those two names in its first line."
+        )
+    labels, texts = (map(text_of, table.columns[name]) for name in names)
+    return [pair for pair in zip(labels, texts, strict=True) if any(pair)]
+
+
+def class_weights(setting: str | Mapping[str, float], task: Task, labels: np.ndarray) -> np.ndarray:
+    """Weigh each of `labels`. The weights' mean is 1, which leaves the learning rate as it is."""
+    if setting == "auto":  # macro-F1 counts each class alike, so the loss should too
+        setting = "balanced" if task.metric == "macro_f1" and not task.kind.several else "none"
+    if setting == "none":
+        return np.ones(len(labels))
+    if not task.kind.classes:
+        raise InputError(
+            f"{task.name} is a regression, so it has no class_weights. Leave them out."
+        )
+    if task.kind.several:
+        raise InputError(
+            f"{task.name} has several labels a row, so its thresholds do the work of "
+            "class_weights. Leave them out; for rare labels, try --metric macro_f1."
+        )
+    if isinstance(setting, str):
+        weights = 1 / np.bincount(labels).clip(min=1)
+    else:
+        weights = np.ones(len(task.kind.classes))
+        numbers = {class_key(name): number for number, name in enumerate(task.kind.classes)}
+        for name, weight in setting.items():
+            if class_key(name) not in numbers:
+                raise InputError(
+                    f"class_weights names {name!r}, which is no label of {task.name}. "
+                    + suggest(name, task.kind.classes)
+                )
+            weights[numbers[class_key(name)]] = weight
+    return weights[labels] / weights[labels].mean()
+
+
+def with_other(task: Task, label: str | None) -> Task:
+    if label is None:
+        return task
+    check_one_class(task, "--other")
+    named = replace(task, other=label)
+    place = named.other_among(task.kind.classes)
+    return named if place is None else replace(task, other=task.kind.classes[place])
+
+
+def check_one_class(task: Task, flag: str) -> None:
+    if task.kind.several:
+        raise InputError(
+            f"{flag} is for one class a row. {task.name} has several labels a row, where a row "
+            "that is out of scope has none. Leave it out."
+        )
+    if not task.kind.classes:
+        raise InputError(f"{flag} is for classes, and {task.name} is a regression. Leave it out.")
+
+
+def check_occurs(task: Task, *parts: Rows) -> None:
+    """Refuse an out-of-scope label that none of these rows has."""
+    if task.other is None:
+        return
+    found = {rows.classes[number] for rows in parts for number in set(rows.labels.tolist())}
+    if task.other_among(sorted(found)) is None:
+        raise InputError(
+            f"--other names {task.other!r}, which no row has. {suggest(task.other, sorted(found))}"
+        )

@@ -1,1 +1,0 @@
-"""A finished run as a stock model: its formats, their check, and the card."""

@@ -1,1 +1,0 @@
-"""A loaded model, and its predictions."""

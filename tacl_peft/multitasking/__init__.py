@@ -1,1 +1,0 @@
-"""How one model reads several tasks: the multi-task paper's variants."""

@@ -1,1 +1,0 @@
-"""The files of nodes, and their upkeep."""
