@@ -11,26 +11,26 @@ from tacl_peft.errors import InputError
 
 
 def adapted_linears(base: Base, lora: Lora) -> dict[str, nn.Linear]:
-    """Give the linear layers that adapt, by their names within the encoder."""
-    found = [
-        (numbers[0], name, module)
+    """Return the linear layers that get LoRA, keyed by their names within the encoder."""
+    linears = [
+        (indices[0], name, module)
         for name, module in base.model.base_model.named_modules()
         if isinstance(module, nn.Linear)
-        and (numbers := [int(part) for part in name.split(".") if part.isdigit()])
+        and (indices := [int(part) for part in name.split(".") if part.isdigit()])
     ]
-    if not found:
+    if not linears:
         raise InputError(f"The model {base.name!r} has no linear layers to adapt. Try --mode full.")
-    layers = 1 + max(layer for layer, _, _ in found)
+    layers = 1 + max(layer for layer, _, _ in linears)
     if lora.layers and lora.layers > layers:
         raise InputError(
             f"lora.layers is {lora.layers}, but {base.name!r} has {layers}. Set at most that."
         )
     lowest = layers - (lora.layers or layers)
-    return {name: module for layer, name, module in found if layer >= lowest}
+    return {name: module for layer, name, module in linears if layer >= lowest}
 
 
 def new_adapter(linears: dict[str, nn.Linear], rank: int, seed: int) -> dict[str, Tensor]:
-    """Give an adapter that changes nothing yet, drawn as `peft` draws it."""
+    """Initialise an adapter as `peft` does: A is random and B zero, so it has no effect yet."""
     generator = torch.Generator().manual_seed(seed)
     adapter = {}
     for name, linear in linears.items():
@@ -50,7 +50,7 @@ def peft_config(base: Base, lora: Lora, **options: Any) -> Any:
 
 
 def peft_parameters(encoder: nn.Module) -> dict[str, nn.Parameter]:
-    """Give the adapter that `peft` has put into an encoder, under our names."""
+    """Return the LoRA parameters that `peft` injected into an encoder, under our names."""
     return {
         name.removesuffix(".default.weight"): parameter
         for name, parameter in encoder.named_parameters()
@@ -60,14 +60,14 @@ def peft_parameters(encoder: nn.Module) -> dict[str, nn.Parameter]:
 
 @torch.no_grad()
 def assign(parameters: dict[str, nn.Parameter], weights: Weights) -> None:
-    """Fill every parameter, so that none keeps a value from before."""
+    """Overwrite every parameter, so that none keeps a value from an earlier job."""
     for name, parameter in parameters.items():
         parameter.copy_(weights[name])
 
 
 @torch.no_grad()
 def merge(base: Base, lora: Lora | None, weights: Weights) -> None:
-    """Write a node into the base's own encoder."""
+    """Merge trained weights into the base's encoder, in place."""
     if lora is None:
         assign(base.encoder_parameters(), weights)
         return

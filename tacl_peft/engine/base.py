@@ -1,4 +1,4 @@
-"""The pretrained encoder and its tokenizer, and how to tell that they have not changed."""
+"""Loading, checking and fingerprinting the base: the pretrained encoder and its tokenizer."""
 
 import copy
 import hashlib
@@ -20,17 +20,16 @@ from transformers.utils import cached_file, extract_commit_hash, find_adapter_co
 from tacl_peft.engine.heads import HeadAnatomy, find_head
 from tacl_peft.engine.job import Examples
 from tacl_peft.engine.prompts import own_prompt, with_prompt
-from tacl_peft.engine.text_fit import as_inputs
+from tacl_peft.engine.text_fit import TOKENIZER_BATCH, as_inputs
 from tacl_peft.errors import InputError, cause_of
 from tacl_peft.store import checksum
 
 # A model folder must not be able to run code, from its own files or from a pickle. Nor may
 # transformers fetch kernels from the Hub, as it would on CUDA.
 SAFELY = MappingProxyType({"trust_remote_code": False, "weights_only": True, "use_kernels": False})
-_TOKENIZE_AT_ONCE = 2048
 
-# Parts of a config that change the encoder's output and leave no trace in its weights.
-_BEHAVIOUR = (
+# Config keys that change the encoder's output without showing in its weights.
+_BEHAVIOUR_KEYS = (
     "model_type",
     "num_attention_heads",
     "hidden_act",
@@ -38,6 +37,9 @@ _BEHAVIOUR = (
     "local_attention",
     "classifier_pooling",
 )
+_VOLATILE_KEYS = ("transformers_version", "_name_or_path")  # these change on every save
+# Exercises a tokenizer's handling of case, accents, whitespace and Unicode.
+_TEST_TEXT = " Why's the CAFÉ\tclosed? 日本語 🙂 3.14  ﬁne"
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,10 +49,10 @@ class Base:
     tokenizer: Any
     head: HeadAnatomy
     pretrained_dense: dict[str, torch.Tensor]  # such as BERT's pooler; empty if there is none
-    fingerprint: str
-    prompt: str = ""  # the tokenizer adds it
+    fingerprint: str  # hash of the weights and of `_BEHAVIOUR_KEYS`
+    prompt: str = ""  # the tokenizer prepends it to every text
     revision: str | None = None  # the Hub's commit
-    digest: str | None = None  # of its config and its tokenizer
+    digest: str | None = None  # hash of the config and the tokenizer
 
     @property
     def max_length(self) -> int:
@@ -58,12 +60,12 @@ class Base:
 
     @property
     def most_length(self) -> int:
-        """The most tokens that the model can read, whatever `max_length` is."""
-        return _positions(self.model, self.max_length)
+        """The longest input that the model supports, regardless of `max_length`."""
+        return _max_positions(self.model, self.max_length)
 
     @cached_property
     def uncut(self) -> "Base":
-        """The same model, reading as many tokens as it can. `max_length` only speeds training."""
+        """This base, truncating only at `most_length`. `max_length` exists to speed up training."""
         tokenizer = copy.copy(self.tokenizer)
         tokenizer.model_max_length = self.most_length
         return replace(self, tokenizer=tokenizer)
@@ -77,17 +79,17 @@ class Base:
         labels: np.ndarray | None = None,
         max_length: int | None = None,
     ) -> Examples:
-        """Tokenize rows, each of one text or two. `max_length` can only cut them shorter."""
+        """Tokenize rows of one or two texts. `max_length` can only lower the base's limit."""
         length = min(max_length or self.max_length, self.max_length)
         parts, labels = [], np.zeros(len(texts)) if labels is None else labels
-        for start in range(0, len(texts), _TOKENIZE_AT_ONCE):
-            rows = slice(start, start + _TOKENIZE_AT_ONCE)
-            coded = self.tokenizer(as_inputs(texts[rows]), truncation=True, max_length=length)
-            ids = np.fromiter(chain.from_iterable(coded["input_ids"]), np.int32)
+        for start in range(0, len(texts), TOKENIZER_BATCH):
+            rows = slice(start, start + TOKENIZER_BATCH)
+            encoded = self.tokenizer(as_inputs(texts[rows]), truncation=True, max_length=length)
+            ids = np.fromiter(chain.from_iterable(encoded["input_ids"]), np.int32)
             segments = np.zeros(len(ids), np.int8)
-            if "token_type_ids" in coded:
-                segments = np.fromiter(chain.from_iterable(coded["token_type_ids"]), np.int8)
-            lengths = np.array([len(row) for row in coded["input_ids"]], np.int64)
+            if "token_type_ids" in encoded:
+                segments = np.fromiter(chain.from_iterable(encoded["token_type_ids"]), np.int8)
+            lengths = np.array([len(row) for row in encoded["input_ids"]], np.int64)
             parts.append(Examples(ids, segments, lengths, labels[rows]))
         return Examples.join(parts)
 
@@ -95,25 +97,25 @@ class Base:
 def load_base(
     name: str, max_length: int, prompt: str | None = "", revision: str | None = None
 ) -> Base:
-    """Load a base. With a `prompt` of None, it takes its own."""
+    """Load a base from the Hub or a folder. If `prompt` is None, use the model's default one."""
     try:
         _refuse_adapters(name, revision)
-        revision = revision_of(name, revision)
-        own = {"revision": revision, "trust_remote_code": False}
-        config = AutoConfig.from_pretrained(name, **own)
+        revision = _resolve_revision(name, revision)
+        hub = {"revision": revision, "trust_remote_code": False}
+        config = AutoConfig.from_pretrained(name, **hub)
         config.return_dict = True  # or the stock classifier would answer with a tuple
-        tokenizer = AutoTokenizer.from_pretrained(name, **own)
-        # Layers that the checkpoint lacks are drawn at random, alike on each load.
+        tokenizer = AutoTokenizer.from_pretrained(name, **hub)
+        # Layers missing from the checkpoint are initialised at random: seed them, to be repeatable.
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(0)
             model, report = AutoModelForSequenceClassification.from_pretrained(
-                name, config=config, dtype=torch.float32, output_loading_info=True, **own | SAFELY
+                name, config=config, dtype=torch.float32, output_loading_info=True, **hub | SAFELY
             )
         prompt = own_prompt(name, revision) if prompt is None else prompt
-        digest = digest_of(name, revision, tokenizer)
+        digest = _config_digest(name, revision, tokenizer)
     except InputError:
         raise
-    except Exception as error:  # the Hub client and each file format raise their own kinds
+    except Exception as error:  # the Hub client and each file format raise their hub kinds
         at = f" at {revision}" if revision else ""
         raise InputError(
             f"Cannot load the model {name!r}{at}: {cause_of(error)}\n"
@@ -125,7 +127,7 @@ def load_base(
 
 
 def _refuse_adapters(name: str, revision: str | None) -> None:
-    """`transformers` would load one on top of the weights, where no export could keep it."""
+    """Refuse an adapter folder: `transformers` would apply it, but exports would lose it."""
     if find_adapter_config_file(name, revision=revision):
         raise InputError(
             f"{name} holds an adapter (adapter_config.json), and a base is a whole model. Merge it "
@@ -141,10 +143,10 @@ def make_base(name: str, model: Any, tokenizer: Any, max_length: int, missing: s
             f"The model {name!r} has no encoder's tokenizer, with a vocabulary and a padding "
             "token. Save one beside it, or try google-bert/bert-base-uncased."
         )
-    if len(tokenizer) > (known := model.get_input_embeddings().weight.shape[0]):
+    if len(tokenizer) > (embedded := model.get_input_embeddings().weight.shape[0]):
         raise InputError(
             f"The tokenizer of {name!r} has {len(tokenizer):,} tokens, and the model embeddings "
-            f"for {known:,}. Save it after resize_token_embeddings, or with its own tokenizer."
+            f"for {embedded:,}. Save it after resize_token_embeddings, or with its own tokenizer."
         )
     model.eval().requires_grad_(False)
     head = find_head(model, torch.tensor([tokenizer("a short text")["input_ids"]]))
@@ -157,9 +159,9 @@ def make_base(name: str, model: Any, tokenizer: Any, max_length: int, missing: s
     dense = {}
     if head.dense and f"{head.dense}.weight" not in missing:
         dense = {k: v.clone() for k, v in model.get_submodule(head.dense).state_dict().items()}
-    tokenizer.model_max_length = min(max_length, _positions(model, max_length))
+    tokenizer.model_max_length = min(max_length, _max_positions(model, max_length))
     tokenizer.padding_side = "right"
-    behaviour = json.dumps([getattr(model.config, key, None) for key in _BEHAVIOUR])
+    behaviour = json.dumps([getattr(model.config, key, None) for key in _BEHAVIOUR_KEYS])
     fingerprint = hashlib.sha256((checksum({**encoder, **dense}) + behaviour).encode()).hexdigest()
     return Base(name, model, tokenizer, head, dense, fingerprint)
 
@@ -170,36 +172,34 @@ def _encoder_parameters(model: Any, head: HeadAnatomy) -> dict[str, nn.Parameter
 
 
 def first_position(model: Any) -> int:
-    """Give the first position's number. RoBERTa and its kin begin after the padding token's id."""
+    """Return the first position id. RoBERTa-like models start after the padding token's id."""
     embeddings = getattr(model.base_model, "embeddings", None)
     padding = getattr(getattr(embeddings, "position_embeddings", None), "padding_idx", None)
     return 0 if padding is None else int(padding) + 1
 
 
-def _positions(model: Any, default: int) -> int:
+def _max_positions(model: Any, default: int) -> int:
     count = getattr(model.config, "max_position_embeddings", -1)
     return int(count) - first_position(model) if count > 0 else default
 
 
-_INCIDENTAL = ("transformers_version", "_name_or_path")  # they change whenever a model is saved
-_AWKWARD = " Why's the CAFÉ\tclosed? 日本語 🙂 3.14  ﬁne"
-
-
-def revision_of(name: str, wanted: str | None) -> str | None:
-    """Give the commit that a Hub model's `wanted` revision stands for. A folder has none."""
+def _resolve_revision(name: str, revision: str | None) -> str | None:
+    """Resolve a Hub revision to its commit hash. Returns None for a local folder."""
     if Path(name).is_dir():
         return None
-    return extract_commit_hash(cached_file(name, "config.json", revision=wanted), None) or wanted
+    return (
+        extract_commit_hash(cached_file(name, "config.json", revision=revision), None) or revision
+    )
 
 
-def digest_of(name: str, revision: str | None, tokenizer: Any) -> str:
-    """Hash the whole config, and the tokenizer by what it does.
+def _config_digest(name: str, revision: str | None, tokenizer: Any) -> str:
+    """Hash config.json, the vocabulary, and the tokenizer's output on sample texts.
 
-    Neither goes by what `transformers` would save, which changes from one version to the next.
+    Hashing what `transformers` would save is no option, since that changes between its versions.
     """
     config = json.loads(Path(cached_file(name, "config.json", revision=revision)).read_bytes())
     words = sorted(tokenizer.get_vocab().items())
     sample = " ".join(word for word, _ in words[:: -(-len(words) // 2000)])
-    coded = tokenizer(_AWKWARD, sample, verbose=False)["input_ids"]
-    kept = {key: value for key, value in config.items() if key not in _INCIDENTAL}
-    return hashlib.sha256(json.dumps([kept, words, coded], sort_keys=True).encode()).hexdigest()
+    encoded = tokenizer(_TEST_TEXT, sample, verbose=False)["input_ids"]
+    kept = {key: value for key, value in config.items() if key not in _VOLATILE_KEYS}
+    return hashlib.sha256(json.dumps([kept, words, encoded], sort_keys=True).encode()).hexdigest()

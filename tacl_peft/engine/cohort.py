@@ -45,7 +45,7 @@ class Cohort:
                 shares[line, : len(own)] = job.weights_of(own) / len(job.batches[step])
             numbers, weights = upload([np.array(list(part)), shares], torch.float32, losses.device)
             members, means = numbers.long(), (losses * weights).sum(1)
-            self.optimizer.note_losses(members, means)
+            self.optimizer.check_losses(members, means)
             means.backward(self.optimizer.loss_scales[members])
 
     def take_gradients(self) -> Tensor:

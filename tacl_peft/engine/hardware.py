@@ -1,4 +1,4 @@
-"""The device, the precision that it runs natively, and torch's global settings."""
+"""Choosing the device and the precision, copying to the device, and scoping torch's settings."""
 
 import os
 import shutil
@@ -17,57 +17,57 @@ from tacl_peft.console import log
 from tacl_peft.errors import InputError, first_line
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
-_CPU, _BUILDS = torch.device("cpu"), "https://pytorch.org/get-started"
-_CLEAR_GAIN = 1.25  # so that noise does not choose, since a run's nodes go by its precision
-_ATTENTIONS = SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH
+_BUILDS = "https://pytorch.org/get-started"
+_MIN_FP16_SPEEDUP = 1.25  # well above timing noise, since the precision is part of each node's id
+_SDPA_KERNELS = SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH
 
 
 def choose_device(name: str) -> torch.device:
     if name == "auto":
-        device, note = _automatic_device()
-        if note:
-            log.warning(note)
-        return device
-    if fault := _fault_of(name):
-        raise InputError(f"Cannot use the device {name!r}: {fault}\nTry --device auto or cpu.")
+        return _automatic_device()
+    if error := _device_error(name):
+        raise InputError(f"Cannot use the device {name!r}: {error}\nTry --device auto or cpu.")
     return torch.device(name)
 
 
-def _automatic_device() -> tuple[torch.device, str | None]:
-    """Give the device that Accelerate gives this process, or else the CPU and the reason."""
+def _automatic_device() -> torch.device:
+    """Return Accelerate's device for this process. If a GPU is unusable, warn and use the CPU."""
     from accelerate import PartialState
 
     device, build = torch.device(PartialState().device), f"torch {torch.__version__}"
     if device.type == "mps":
-        # It keeps a compiled graph for each shape (pytorch 181485), and our steps have many.
-        return _CPU, "Apple's GPU is untested, so this runs on the CPU. To try it: --device mps"
-    if fault := _fault_of(device):
-        return _CPU, (
-            f"{build} cannot run on {device}, so this runs on the CPU: {fault}\n"
+        # MPS keeps a compiled graph for each shape (pytorch 181485), and our steps have many.
+        log.warning("Apple's GPU is untested, so this runs on the CPU. To try it: --device mps")
+        return torch.device("cpu")
+    if error := _device_error(device):
+        log.warning(
+            f"{build} cannot run on {device}, so this runs on the CPU: {error}\n"
             f"Install a build that supports your card: {_BUILDS}"
         )
+        return torch.device("cpu")
     if device.type != "cpu" or not _has_nvidia_card():
-        return device, None
+        return device
+    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1") or torch.cuda.is_available():
+        return device  # the user has asked for the CPU
     advice = f"Install a CUDA build: {_BUILDS}"
     if torch.version.cuda:
         advice = (
             f"It needs a driver for CUDA {torch.version.cuda}. Update yours, or install a build "
             f"for the version that nvidia-smi shows: {_BUILDS}"
         )
-    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1") or torch.cuda.is_available():
-        return device, None  # the user has asked for the CPU
     cause = f"An NVIDIA card is present, but {build} cannot use CUDA, so this runs on the CPU."
-    return device, f"{cause} {advice}"
+    log.warning(f"{cause} {advice}")
+    return device
 
 
 def auto_takes_a_gpu() -> bool:
-    """Foresee the choice, without Accelerate, whose set-up has to wait for `Ranks`."""
-    found = torch.accelerator.current_accelerator(check_available=True)
-    return found is not None and found.type != "mps" and not _fault_of(found)
+    """Predict whether "auto" picks a GPU. Avoids Accelerate, which `Ranks` must set up first."""
+    device = torch.accelerator.current_accelerator(check_available=True)
+    return device is not None and device.type != "mps" and not _device_error(device)
 
 
-def _fault_of(device: torch.device | str) -> str | None:
-    """Run one product. A build may see a card, and have no kernels for it."""
+def _device_error(device: torch.device | str) -> str | None:
+    """Try a matmul and return its error, if any: torch may see a GPU but lack kernels for it."""
     try:
         square = torch.ones(8, 8, device=device)
         (square @ square).sum().item()
@@ -82,12 +82,12 @@ def _has_nvidia_card() -> bool:
 
 
 def is_gpu(device: torch.device) -> bool:
-    """Say whether work is laid out for a GPU: in few passes, which are large and of few shapes."""
+    """Say whether to plan work for a GPU: few, large passes with few distinct shapes."""
     return device.type != "cpu"
 
 
 def has_float64(device: torch.device) -> bool:
-    """Say whether a device can hold such numbers. Apple's cannot."""
+    """Say whether the device supports float64. Apple's MPS does not."""
     try:
         torch.empty(1, dtype=torch.float64, device=device)
     except (TypeError, RuntimeError):
@@ -102,13 +102,13 @@ def describe(device: torch.device) -> str:
 
 
 def native_precision(device: torch.device) -> str:
-    """Give the fastest precision that needs no emulation, which can be 100 times slower."""
+    """Return the fastest precision that needs no emulation, which can be 100 times slower."""
     if device.type == "cuda":
         capability = torch.cuda.get_device_capability(device)
         if capability >= (8, 0):
             return "bf16"
         # Tensor cores came with 7.0, but the GTX 1650 and 1660 have none (pytorch 121957).
-        return "fp16" if capability >= (7, 0) and _gains_from_fp16(device) else "fp32"
+        return "fp16" if capability >= (7, 0) and _fp16_is_faster(device) else "fp32"
     if device.type == "cpu" and (
         torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
     ):
@@ -116,13 +116,13 @@ def native_precision(device: torch.device) -> str:
     return "fp32"
 
 
-def _gains_from_fp16(device: torch.device) -> bool:
-    half, full = (_product_seconds(device, own) for own in (torch.float16, torch.float32))
-    return _CLEAR_GAIN * half < full
+def _fp16_is_faster(device: torch.device) -> bool:
+    half, full = (_product_seconds(device, dtype) for dtype in (torch.float16, torch.float32))
+    return _MIN_FP16_SPEEDUP * half < full
 
 
 def _product_seconds(device: torch.device, dtype: torch.dtype) -> float:
-    """Time a product of the size that a layer has. The first try also loads the kernel."""
+    """Time a layer-sized matmul. Takes the best of five, as the first also loads the kernel."""
     x, weight = (torch.zeros(rows, 768, dtype=dtype, device=device) for rows in (2048, 3072))
     return min(timeit.repeat(lambda: (x @ weight.T)[0, 0].item(), number=1, repeat=5))
 
@@ -141,17 +141,17 @@ def choose_precision(name: str, device: torch.device) -> str:
 
 
 @contextmanager
-def chosen_kernels(device: torch.device) -> Iterator[None]:
-    """Have CUDA add in a fixed order, so that two runs give the same weights.
+def deterministic_kernels(device: torch.device) -> Iterator[None]:
+    """Use deterministic CUDA kernels, so that two runs give the same weights.
 
-    cuDNN's attention is kept out too, since it plans anew for each shape that it meets.
+    cuDNN's attention is excluded too, since it builds a new plan for every shape.
     """
     with ExitStack() as undo:
         if device.type == "cuda":
-            undo.enter_context(sdpa_kernel(list(_ATTENTIONS)))
+            undo.enter_context(sdpa_kernel(list(_SDPA_KERNELS)))
             undo.callback(torch.set_deterministic_debug_mode, torch.get_deterministic_debug_mode())
             torch.set_deterministic_debug_mode("error")
-            # That mode would also fill each new tensor, which costs a kernel.
+            # Deterministic mode would also fill every new tensor, at a kernel launch each.
             options: Any = torch.utils.deterministic
             fills, options.fill_uninitialized_memory = options.fill_uninitialized_memory, False
             undo.callback(setattr, options, "fill_uninitialized_memory", fills)
@@ -159,7 +159,7 @@ def chosen_kernels(device: torch.device) -> Iterator[None]:
 
 
 def upload(arrays: Sequence[np.ndarray], dtype: torch.dtype, device: torch.device) -> list[Tensor]:
-    """Move arrays to the device in one copy, which the host does not wait for."""
+    """Move arrays to the device in a single non-blocking copy."""
     flat = torch.from_numpy(np.concatenate([array.ravel() for array in arrays])).to(dtype)
     if device.type == "cuda":
         flat = flat.pin_memory()
@@ -169,7 +169,7 @@ def upload(arrays: Sequence[np.ndarray], dtype: torch.dtype, device: torch.devic
 
 @contextmanager
 def fresh_torch() -> Iterator[None]:
-    """Work as in a new process, and give the caller its settings and its random state back."""
+    """Run under torch's default settings, then restore the caller's settings and RNG state."""
     with ExitStack() as undo:
         undo.callback(torch.set_default_dtype, torch.get_default_dtype())
         torch.set_default_dtype(torch.float32)

@@ -1,4 +1,4 @@
-"""How a head starts: fitted to its rows, or at random as in the paper."""
+"""Initial head weights: a linear model fitted to frozen features, or random as in the paper."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -14,29 +14,47 @@ from tacl_peft.data.kinds import Classification, Levels, Multilabel, Regression
 from tacl_peft.engine.base import Base
 from tacl_peft.engine.hardware import has_float64, upload
 from tacl_peft.engine.heads import HeadAnatomy, activations
-from tacl_peft.engine.job import Head, HeadFit, Job
+from tacl_peft.engine.job import Head, HeadFit, Job, offsets
 
 Linear = tuple[Tensor, Tensor]  # weight and bias
 
-_PRIOR_COST = (
-    0.5  # in the loss, of taking all of a prior, so that a chance likeness counts for none
-)
-_TOLERANCE = 1e-8  # of a step in any one weight
-_STEPS_TO_A_CHECK, _MOST_CHECKS = 20, 100  # a check waits for the device
+_INIT_STD = 0.02  # BERT's
+_PRIOR_PENALTY = 0.5  # on the label-name prior, so that accidental matches are ignored
+_TOLERANCE = 1e-8  # converged once no weight moves by more than this in a step
+_STEPS_PER_CHECK, _MAX_CHECKS = 20, 100  # each convergence check synchronises with the device
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """The features and labels that one job's heads are fitted to."""
+
+    pooled: Tensor  # [rows, width]
+    targets: np.ndarray  # [rows, columns], as `Kind.losses` takes them
+    row_weights: np.ndarray  # [rows], in the loss
+    heads: Sequence[Head]
+    shared: bool = False  # one softmax over all the heads
+    names: Tensor | None = None  # [classes, width]: the label names' features, for a single head
+    name_weight: float = 0.0  # greatest strength of the label-name prior
+
+    def on_cpu(self) -> "Sample":
+        names = None if self.names is None else self.names.cpu()
+        return replace(self, pooled=self.pooled.cpu(), names=names)
 
 
 @dataclass(frozen=True, eq=False)
 class Problem:
+    """One linear model to fit."""
+
     solver: Callable[[Sequence["Problem"], HeadFit], list[Linear]]
     x: Tensor  # [rows, width]
-    y: Tensor  # [rows], or [rows, outputs] for several labels
-    shares: Tensor  # [rows]
+    y: Tensor  # [rows], or [rows, outputs] if multilabel
+    row_weights: Tensor  # [rows]
     outputs: int
-    prior: Tensor | None = None  # [outputs, width]; the weights shrink toward 0 to 1 times this
+    prior: Tensor | None = None  # [outputs, width]; the weights shrink toward a fraction of this
 
 
 def solve(problems: Sequence[Problem], fit: HeadFit) -> dict[Problem, Linear]:
-    """Solve the problems, those of one kind and shape together."""
+    """Fit the linear models, batching those that have the same solver and shape."""
     groups = defaultdict(list)
     for problem in problems:
         groups[problem.solver, problem.outputs, problem.x.shape[1]].append(problem)
@@ -75,57 +93,57 @@ def _newton(
     probabilities: Callable[[Tensor], Tensor],
     curvature: float,
 ) -> list[Linear]:
-    """Fit logistic regressions by Newton's steps, under Böhning's (1992) bound on the `curvature`.
+    """Fit logistic regressions by Newton's method, with Böhning's (1992) bound as the Hessian.
 
-    The bound is one fixed matrix, so a step is two products, and needs no search along a line.
-    Each step also takes the share of the prior that costs least with its weights.
+    The bound, set by `curvature`, is a fixed matrix: a step is two products, with no line search.
+    Each step also picks the fraction of the prior that minimises the penalty on its weights.
     """
     means = [problem.x.mean(0) for problem in problems]
     centred = [
         F.pad(p.x - mean, (0, 1), value=1.0) for p, mean in zip(problems, means, strict=True)
     ]
-    x = pad_sequence(centred, batch_first=True)  # [problems, rows, width + 1]
-    shares = pad_sequence([problem.shares for problem in problems], batch_first=True)
+    x = pad_sequence(centred, batch_first=True)  # [problems, rows, width + 1]; the 1 is the bias
+    row_weights = pad_sequence([problem.row_weights for problem in problems], batch_first=True)
 
-    weighted = x * shares[..., None]
+    weighted = x * row_weights[..., None]
     penalties = x.new_full(x.shape[2:], fit.logistic_penalty)
     penalties[-1:].fill_(2 * fit.bias_penalty)
     bound = weighted.mT @ x * curvature + penalties.diag()
     inverse = torch.cholesky_inverse(torch.linalg.cholesky_ex(bound)[0])
-    pull = weighted @ inverse
+    data_term = weighted @ inverse
 
-    none = x.new_zeros(problems[0].outputs, x.shape[2] - 1)
-    priors = F.pad(torch.stack([none if p.prior is None else p.prior for p in problems]), (0, 1))
-    size = priors.square().sum((1, 2), keepdim=True).clamp(min=1e-12)
-    gauge, doubt = priors / size, _PRIOR_COST / fit.logistic_penalty / size
-    lean = fit.logistic_penalty * priors @ inverse
+    zeros = x.new_zeros(problems[0].outputs, x.shape[2] - 1)
+    priors = F.pad(torch.stack([zeros if p.prior is None else p.prior for p in problems]), (0, 1))
+    squared_norm = priors.square().sum((1, 2), keepdim=True).clamp(min=1e-12)
+    projector = priors / squared_norm
+    threshold = _PRIOR_PENALTY / fit.logistic_penalty / squared_norm
+    prior_term = fit.logistic_penalty * priors @ inverse
 
     def step(weights: Tensor) -> Tensor:
         logits = weights @ x.mT  # [problems, classes, rows]
-        trust = ((weights * gauge).sum((1, 2), keepdim=True) - doubt).clamp(0, 1)
-        aim = (truth - probabilities(logits)).add_(logits, alpha=curvature)
-        return (trust * lean).baddbmm_(aim, pull)
+        fraction = ((weights * projector).sum((1, 2), keepdim=True) - threshold).clamp(0, 1)
+        working_response = (truth - probabilities(logits)).add_(logits, alpha=curvature)
+        return (fraction * prior_term).baddbmm_(working_response, data_term)
 
-    found = _fixed_point(step, torch.zeros_like(priors))
-    return [(w[:, :-1], w[:, -1] - w[:, :-1] @ mean) for w, mean in zip(found, means, strict=True)]
+    fits = _fixed_point(step, torch.zeros_like(priors))
+    return [(w[:, :-1], w[:, -1] - w[:, :-1] @ mean) for w, mean in zip(fits, means, strict=True)]
 
 
 def _fixed_point(step: Callable[[Tensor], Tensor], start: Tensor) -> Tensor:
-    """Repeat `step` with Nesterov's momentum. A problem that overshoots starts it anew."""
-    found = ahead = start
-    ages = start.new_zeros(len(start), 1, 1)
-    for _ in range(_MOST_CHECKS):
-        for _ in range(_STEPS_TO_A_CHECK):
-            last, found = found, step(ahead)
-            change, move = found - ahead, found - last
-            ages = (ages + 1) * ((change * move).sum((1, 2), keepdim=True) > 0)
-            ahead = torch.addcmul(found, ages / (ages + 3), move)
+    """Iterate `step` with Nesterov momentum, restarted for any problem that overshoots."""
+    current = lookahead = start
+    streak = start.new_zeros(len(start), 1, 1)
+    for _ in range(_MAX_CHECKS):
+        for _ in range(_STEPS_PER_CHECK):
+            previous, current = current, step(lookahead)
+            change, move = current - lookahead, current - previous
+            streak = (streak + 1) * ((change * move).sum((1, 2), keepdim=True) > 0)
+            lookahead = torch.addcmul(current, streak / (streak + 3), move)
         if not (change.abs() > _TOLERANCE).any():  # a problem that holds NaN counts as done
             break
-    return found
+    return current
 
 
-_RANDOM_SPREAD = 0.02  # BERT's
 _SOLVERS = {
     Classification: logistic,
     Levels: logistic,
@@ -135,17 +153,17 @@ _SOLVERS = {
 
 
 def random_head(base: Base, job: Job) -> dict[str, Tensor]:
-    """Draw the paper's head. The dense layer goes on from the parent, as BERT's pooler does."""
+    """Initialise a head as the paper does. Like BERT's pooler, the dense layer is inherited."""
     generator, width = torch.Generator().manual_seed(job.seed), base.head.width
     shape = job.outputs, 2 * width if job.texts_apart else width
     head = {
-        "head.weight": _RANDOM_SPREAD * torch.randn(shape, generator=generator),
+        "head.weight": _INIT_STD * torch.randn(shape, generator=generator),
         "head.bias": torch.zeros(job.outputs),
     }
     if job.shared_head:
         head["head.task"] = torch.zeros(job.outputs)
     if base.head.dense:
-        drawn = {"weight": _RANDOM_SPREAD * torch.randn(width, width, generator=generator)}
+        drawn = {"weight": _INIT_STD * torch.randn(width, width, generator=generator)}
         if base.head.dense_has_bias:
             drawn["bias"] = torch.zeros(width)
         for key, tensor in (base.pretrained_dense or drawn).items():
@@ -153,37 +171,20 @@ def random_head(base: Base, job: Job) -> dict[str, Tensor]:
     return head
 
 
-@dataclass(frozen=True, eq=False)
-class Sample:
-    """The rows that one job's heads are fitted to."""
-
-    pooled: Tensor  # [rows, width]
-    targets: np.ndarray  # [rows, columns], as `Kind.losses` takes them
-    shares: np.ndarray  # of the loss
-    heads: Sequence[Head]
-    shared: bool = False
-    names: Tensor | None = None  # [classes, width], for a lone head
-    name_weight: float = 0.0  # the most
-
-    def on_cpu(self) -> "Sample":
-        names = None if self.names is None else self.names.cpu()
-        return replace(self, pooled=self.pooled.cpu(), names=names)
-
-
 def fitted_heads(
     anatomy: HeadAnatomy, fit: HeadFit, samples: Sequence[Sample]
 ) -> list[dict[str, Tensor]]:
-    """Standardise each sample's vectors, and fit all the heads at once, on their device."""
+    """Standardise each sample's features and fit all the heads at once, on their device."""
     device = samples[0].pooled.device
     if not has_float64(device):
         heads = fitted_heads(anatomy, fit, [sample.on_cpu() for sample in samples])
         return [{name: tensor.to(device) for name, tensor in head.items()} for head in heads]
     scalings = [_scaling(sample.pooled, fit) for sample in samples]
     problems = [_problems(anatomy, *pair) for pair in zip(samples, scalings, strict=True)]
-    solved = solve([problem for own in problems for problem in own], fit)
+    solved = solve([problem for group in problems for problem in group], fit)
     heads = []
-    for sample, scaling, own in zip(samples, scalings, problems, strict=True):
-        weight, bias = (torch.cat(t).float() for t in zip(*(solved[p] for p in own), strict=True))
+    for sample, scaling, group in zip(samples, scalings, problems, strict=True):
+        weight, bias = (torch.cat(t).float() for t in zip(*(solved[p] for p in group), strict=True))
         head = {**scaling, "head.weight": weight, "head.bias": bias}
         if sample.shared:
             head |= {"head.weight": weight[:, :-1], "head.task": weight[:, -1]}
@@ -197,33 +198,32 @@ def _scaling(pooled: Tensor, fit: HeadFit) -> dict[str, Tensor]:
     return {"head.centre": centre, "head.scale": scale[None]}
 
 
-def _directions(anatomy: HeadAnatomy, names: Tensor, scaling: dict[str, Tensor]) -> Tensor:
-    """Give unit vectors for what sets each name apart from the others, as the head reads it."""
+def _name_directions(anatomy: HeadAnatomy, names: Tensor, scaling: dict[str, Tensor]) -> Tensor:
+    """Return each label name's offset from the names' mean, as unit classifier inputs."""
     head = {"head.centre": names.mean(0)[None], "head.scale": scaling["head.scale"][None]}
-    read = activations(anatomy, head, names[None])[0].double()
-    return F.normalize(read - read.mean(0), eps=1e-3)  # names that encode alike say nothing
+    x = activations(anatomy, head, names[None])[0].double()
+    return F.normalize(x - x.mean(0), eps=1e-3)  # eps keeps near-identical names near zero
 
 
 def _problems(anatomy: HeadAnatomy, sample: Sample, scaling: dict[str, Tensor]) -> list[Problem]:
-    """Pose a problem for each head, or one for all if they share a softmax."""
+    """Build one problem per head, or a single one if the heads share a softmax."""
     x = activations(anatomy, {k: v[None] for k, v in scaling.items()}, sample.pooled[None])
     x, heads = x.double().reshape(len(sample.targets), -1), sample.heads
     sizes, outputs = [head.rows for head in heads], np.array([head.outputs for head in heads])
-    numbers = np.repeat(np.arange(len(heads)), sizes)
-    starts = outputs.cumsum() - outputs
-    columns = [sample.targets, sample.shares, numbers, starts[numbers]]
-    y, shares, tasks, firsts = upload(columns, torch.float64, x.device)
+    row_tasks, starts = np.repeat(np.arange(len(heads)), sizes), offsets(outputs)
+    columns = [sample.targets, sample.row_weights, row_tasks, starts[row_tasks]]
+    y, weights, tasks, first_outputs = upload(columns, torch.float64, x.device)
     if sample.shared:
         x = torch.cat([x, tasks[:, None]], dim=1)
-        return [Problem(logistic, x, y[:, 0] + firsts, shares, int(outputs.sum()))]
+        return [Problem(logistic, x, y[:, 0] + first_outputs, weights, int(outputs.sum()))]
     prior, problems = None, []
     if sample.names is not None:
-        # A softmax weighs one name against another, where a label of several has only its own.
-        weight = sample.name_weight * (2 if heads[0].kind.several else 1)
-        prior = weight * _directions(anatomy, sample.names, scaling)
-    parts = zip(heads, starts, x.split(sizes), y.split(sizes), shares.split(sizes), strict=True)
-    for head, start, own_x, own_y, own_shares in parts:
-        own_y = own_y[:, start : start + head.outputs] if head.kind.several else own_y[:, 0]
+        # A softmax contrasts two names' logits and a sigmoid has only one, so double its prior.
+        strength = sample.name_weight * (2 if heads[0].kind.several else 1)
+        prior = strength * _name_directions(anatomy, sample.names, scaling)
+    parts = zip(heads, starts, x.split(sizes), y.split(sizes), weights.split(sizes), strict=True)
+    for head, start, head_x, head_y, row_weights in parts:
+        head_y = head_y[:, start : start + head.outputs] if head.kind.several else head_y[:, 0]
         solver = _SOLVERS[type(head.kind)]
-        problems.append(Problem(solver, own_x, own_y, own_shares, head.outputs, prior))
+        problems.append(Problem(solver, head_x, head_y, row_weights, head.outputs, prior))
     return problems

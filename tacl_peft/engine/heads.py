@@ -1,4 +1,8 @@
-"""From the last layer to the logits: pooling and the head, ours and as a stock model has them."""
+"""Pooling and classification heads, and their conversion to a stock `transformers` model.
+
+A head's weights are named `head.*`. It centres and scales the pooled vector, or applies a dense
+layer, and then applies the model's activation and a linear classifier.
+"""
 
 import copy
 from contextlib import ExitStack
@@ -18,10 +22,14 @@ from tacl_peft.engine.packed.architectures import ARCHITECTURES, PostNorm, archi
 from tacl_peft.errors import InputError
 
 _ACTIVATIONS = ("tanh", "relu", "gelu", "gelu_new", "silu", "linear")
+# Exported mean pooling is an extra layer, whose residual adds the first token. This drowns it out.
+_MEAN_WEIGHT = 100.0
 
 
 @dataclass(frozen=True)
 class HeadAnatomy:
+    """The structure of a stock model's head. `classifier`, `dense` and `norm` are module names."""
+
     classifier: str
     width: int
     dense: str | None = None
@@ -43,8 +51,8 @@ class HeadAnatomy:
 
 @torch.no_grad()
 def find_head(model: nn.Module, ids: Tensor) -> HeadAnatomy:
-    """Find the head's layers. `ids` is one tokenized text, [1, tokens]."""
-    inputs = _vector_inputs(model, ids)
+    """Infer the head's structure by tracing a forward pass on `ids`, [1, tokens]."""
+    inputs = _head_inputs(model, ids)
     modules: dict[str, Any] = {name: model.get_submodule(name) for name in inputs}
     linears, norms, dropouts = (
         [(name, modules[name]) for name in modules if isinstance(modules[name], kind)]
@@ -55,10 +63,10 @@ def find_head(model: nn.Module, ids: Tensor) -> HeadAnatomy:
     if len(linears) == 2 and len(norms) <= 1:
         (dense_name, dense), (classifier_name, _) = linears
         width = inputs[dense_name].shape[1]
-        # A wide range of values tells the activations apart.
+        # Identify the activation by feeding it a wide range of values.
         ramp = torch.linspace(-4, 4, width)[None]
         with dense.register_forward_hook(lambda *_: ramp):
-            activated = _vector_inputs(model, ids)[norms[0][0] if norms else classifier_name]
+            activated = _head_inputs(model, ids)[norms[0][0] if norms else classifier_name]
         for activation in _ACTIVATIONS:
             if torch.allclose(ACT2FN[activation](ramp), activated, atol=1e-5):
                 return HeadAnatomy(
@@ -77,19 +85,19 @@ def find_head(model: nn.Module, ids: Tensor) -> HeadAnatomy:
     )
 
 
-def _vector_inputs(model: nn.Module, ids: Tensor) -> dict[str, Tensor]:
-    """Record, in order, the inputs of the modules that see one vector for the whole text."""
-    seen: dict[str, Tensor] = {}
+def _head_inputs(model: nn.Module, ids: Tensor) -> dict[str, Tensor]:
+    """Record, in call order, the input of each module that runs after pooling."""
+    inputs: dict[str, Tensor] = {}
 
     def record(name: str, _: nn.Module, args: tuple[object, ...]) -> None:
         if args and isinstance(x := args[0], Tensor) and x.shape[:-1] == (1,):
-            seen[name] = x
+            inputs[name] = x
 
     with ExitStack() as hooks:
         for name, module in model.named_modules():
             hooks.enter_context(module.register_forward_pre_hook(partial(record, name)))
         model(input_ids=ids)
-    return seen
+    return inputs
 
 
 def head_of(weights: Weights) -> dict[str, Tensor]:
@@ -97,12 +105,12 @@ def head_of(weights: Weights) -> dict[str, Tensor]:
 
 
 def activations(anatomy: HeadAnatomy, heads: Weights, pooled: Tensor) -> Tensor:
-    """Compute what the classifiers read. All arguments have a leading axis of members."""
+    """Compute the classifiers' inputs. `heads` and `pooled` have a leading axis of members."""
     x = pooled  # [members, rows, width]
     if "head.centre" in heads:
         centre = heads["head.centre"][:, None]
         if not anatomy.dense_has_bias:
-            # No bias can subtract the mean, but a matrix can remove its direction.
+            # An export has no bias to subtract the mean with, so project out its direction.
             centre = centre * (x @ centre.mT) / (centre @ centre.mT)
         x = (x - centre) * heads["head.scale"][:, None]
     if "head.dense.weight" in heads:
@@ -113,7 +121,10 @@ def activations(anatomy: HeadAnatomy, heads: Weights, pooled: Tensor) -> Tensor:
 
 
 def logits(anatomy: HeadAnatomy, heads: Weights, pooled: Tensor, dropout: float = 0.0) -> Tensor:
-    """Map [members, rows, width] to [members, rows, outputs]. A wide head reads two rows as one."""
+    """Map [members, rows, width] to [members, rows, outputs].
+
+    A classifier of twice the width reads each two consecutive rows as one pair.
+    """
     x = F.dropout(activations(anatomy, heads, pooled), dropout)
     x = x.reshape(len(x), -1, heads["head.weight"].shape[2])
     return torch.baddbmm(heads["head.bias"][:, None], x, heads["head.weight"].mT)
@@ -126,7 +137,7 @@ def logits_of(anatomy: HeadAnatomy, weights: Weights, pooled: Tensor) -> np.ndar
 
 
 def stock_head(anatomy: HeadAnatomy, head: Weights) -> dict[str, Tensor]:
-    """Give the same function, under the names of the stock model's own layers."""
+    """Convert a head to equivalent weights for the stock model's layers, under their names."""
     weight, bias = head["head.weight"], head["head.bias"]
     dense = {key: head[name] for key in ("weight", "bias") if (name := f"head.dense.{key}") in head}
     if "head.centre" in head:
@@ -145,22 +156,20 @@ def stock_head(anatomy: HeadAnatomy, head: Weights) -> dict[str, Tensor]:
     return {**stock, f"{anatomy.classifier}.weight": weight, f"{anatomy.classifier}.bias": bias}
 
 
-_MEAN_WEIGHT = 100.0  # against the first token, which a layer's residual cannot leave out
-
-
 def own_pooling(config: Any) -> Pooling:
-    """Name what the stock classifier reads, as it was saved."""
+    """Return the pooling that the stock classifier uses, according to its config."""
     return "mean" if getattr(config, "classifier_pooling", None) == "mean" else "first"
 
 
 def poolings(config: Any) -> list[Pooling]:
-    """List the poolings that can be exported as a stock model, the model's own first."""
-    own = own_pooling(config)
-    return [own, "first" if own == "mean" else "mean"] if architecture_of(config) else [own]
+    """List the poolings that can be exported as a stock model, the model's default first."""
+    default = own_pooling(config)
+    other: Pooling = "first" if default == "mean" else "mean"
+    return [default, other] if architecture_of(config) else [default]
 
 
 def pooled(states: Tensor, is_real: Tensor, pooling: Pooling, config: Any) -> Tensor:
-    """Map [rows, longest, width] to [rows, width], just as after `set_stock_pooling`."""
+    """Pool [rows, longest, width] to [rows, width], as a model does after `set_stock_pooling`."""
     states = states.float()
     if pooling == "first":
         return states[:, 0]
@@ -172,14 +181,14 @@ def pooled(states: Tensor, is_real: Tensor, pooling: Pooling, config: Any) -> Te
 
 @torch.no_grad()
 def set_stock_pooling(model: Any, pooling: Pooling) -> None:
-    """Make a stock classifier read `pooling`."""
+    """Modify a stock classifier, in place, so that it uses `pooling`."""
     if pooling == own_pooling(model.config):
         return
     names = ARCHITECTURES[model.config.model_type]
     if not isinstance(names, PostNorm):
         model.config.classifier_pooling = "mean" if pooling == "mean" else "cls"
         return
-    # One more layer. With no query or key its attention is uniform, and so takes the mean.
+    # Append a layer with zero queries and keys: its attention is uniform, so it takes the mean.
     layers = attrgetter(names.layers)(model.base_model)
     layer = copy.deepcopy(layers[-1])
     for parameter in layer.parameters():
@@ -187,6 +196,6 @@ def set_stock_pooling(model: Any, pooling: Pooling) -> None:
     for name in names.attention_norm, names.output_norm:
         layer.get_submodule(name).weight.fill_(1)
     layer.get_submodule(names.value).weight.fill_diagonal_(1)
-    layer.get_submodule(names.mix).weight.fill_diagonal_(_MEAN_WEIGHT)
+    layer.get_submodule(names.attention_output).weight.fill_diagonal_(_MEAN_WEIGHT)
     layers.append(layer)
     model.config.num_hidden_layers += 1

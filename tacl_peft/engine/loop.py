@@ -19,7 +19,7 @@ from tacl_peft.engine.cohort import Cohort, EpochCohort
 from tacl_peft.engine.hardware import upload
 from tacl_peft.engine.heads import logits_of
 from tacl_peft.engine.job import Examples, Job, Pooling, Recipe, Trained, Weights
-from tacl_peft.engine.memory import Load, Memory, moving_to
+from tacl_peft.engine.memory import BatchSize, Memory, moving_to
 from tacl_peft.engine.objectives import OBJECTIVES
 from tacl_peft.engine.objectives.masked import load_word_head
 from tacl_peft.engine.packed.architectures import ARCHITECTURES, architecture_of
@@ -104,19 +104,19 @@ class Engine:
         pooled = self.features(weights, examples)
         return [logits_of(self.base.head, *own) for own in zip(weights, pooled, strict=True)]
 
-    def _load(self, lengths: Sequence[np.ndarray]) -> Load:
+    def _load(self, lengths: Sequence[np.ndarray]) -> BatchSize:
         """Describe the largest of the batches that have these lengths."""
         padded = not self.backend.takes_cohorts
         tokens = max(len(batch) * batch.max() if padded else batch.sum() for batch in lengths)
-        return Load(max(map(len, lengths)), int(tokens), int(np.concatenate(lengths).max()))
+        return BatchSize(max(map(len, lengths)), int(tokens), int(np.concatenate(lengths).max()))
 
     def _in_cohorts(
-        self, work: Callable[[list[int], int], list[T]], loads: list[Load], training: bool
+        self, work: Callable[[list[int], int], list[T]], loads: list[BatchSize], training: bool
     ) -> Iterator[T]:
         for members in self.memory.plan(loads, self._most_members, training):
             rows = max(self.memory.rows_that_fit(loads[m], training) for m in members)
-            with hardware.chosen_kernels(self.device):
-                results = self.memory.attempt(work, members, rows)
+            with hardware.deterministic_kernels(self.device):
+                results = self.memory.run_with_retry(work, members, rows)
             yield from results
 
     def _each(self, work: Callable[[list[Job], int], list[T]], jobs: Sequence[Job]) -> Iterator[T]:
@@ -173,8 +173,8 @@ class Engine:
     def _assemble(self, encoders: Encoders, jobs: list[Job], rows: int | None) -> Cohort:
         tokens = self.memory.tokens_to_encode(max(int(job.examples.lengths.max()) for job in jobs))
         features = partial(encode, encoders, tokens=tokens, rows=rows)
-        given = Resources(self.base, self.recipe, self.device, features, self.load_word_head)
-        objective = OBJECTIVES[jobs[0].objective](jobs, given)
+        resources = Resources(self.base, self.recipe, self.device, features, self.load_word_head)
+        objective = OBJECTIVES[jobs[0].objective](jobs, resources)
         if jobs[0].epoch:
             return EpochCohort(jobs[0], encoders, objective, self.recipe)
         return Cohort(jobs, encoders, objective, self.recipe)

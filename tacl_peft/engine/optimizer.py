@@ -91,7 +91,7 @@ class CohortOptimizer:
         self.loss_scales = self.loss_scales * torch.where(overflowed, 0.5, grown)
         self._failed |= self.loss_scales < 1
 
-    def note_losses(self, members: Tensor, losses: Tensor) -> None:
+    def check_losses(self, members: Tensor, losses: Tensor) -> None:
         self._failed[members] |= ~losses.detach().isfinite()
 
     def diverged(self) -> list[bool]:

@@ -1,4 +1,4 @@
-"""Tokens before every text. They live in the tokenizer's template, so an export adds them too."""
+"""Prompts before every text. They go into the tokenizer's template, so exports add them too."""
 
 import copy
 import json
@@ -14,12 +14,12 @@ from transformers.utils import cached_file
 from tacl_peft.errors import InputError
 
 _E5 = re.compile(r"(multilingual-)?e5-(small|base|large)(-v2)?")
-_E5_PROMPT = "query: "  # which its authors give for classification
+_E5_PROMPT = "query: "  # what E5's authors recommend for classification
 _PROMPT_NAMES = ("classification", "query")  # in a sentence-transformers folder, by preference
 
 
 def own_prompt(model: str, revision: str | None = None) -> str:
-    """Give the prompt that a base was trained to read before a text, if it has one."""
+    """Return the prompt that a model was trained with, or "" if it has none."""
     if _E5.fullmatch(Path(model).name):
         return _E5_PROMPT
     try:
@@ -33,7 +33,7 @@ def own_prompt(model: str, revision: str | None = None) -> str:
 
 
 def with_prompt(tokenizer: Any, prompt: str) -> Any:
-    """Give a tokenizer that adds the prompt once. That of an export does so already."""
+    """Return a tokenizer that prepends `prompt`, unless this one (an export's) already does."""
     ids = tokenizer(prompt.strip(), add_special_tokens=False)["input_ids"]
     if not ids or tokenizer("")["input_ids"][1:][: len(ids)] == ids:
         return tokenizer
@@ -46,7 +46,7 @@ def with_prompt(tokenizer: Any, prompt: str) -> Any:
 
 
 def with_prefix(tokenizer: Any, ids: Sequence[int], purpose: str, instead: str) -> Any:
-    """Make a tokenizer that adds `ids`."""
+    """Return a tokenizer that prepends `ids`. `purpose` and `instead` word the error message."""
     if not hasattr(tokenizer, "backend_tokenizer"):
         raise InputError(
             f"{purpose} needs a fast tokenizer, which {type(tokenizer).__name__} is not. "
@@ -61,15 +61,15 @@ def with_prefix(tokenizer: Any, ids: Sequence[int], purpose: str, instead: str) 
         single=_template(single, ids),
         pair=_template(pair, ids),
         special_tokens=[
-            {"id": f"t{own}", "ids": [own], "tokens": [backend.id_to_token(own)]}
-            for own in sorted({*ids, *single.ids, *pair.ids})
+            {"id": f"t{token}", "ids": [token], "tokens": [backend.id_to_token(token)]}
+            for token in sorted({*ids, *single.ids, *pair.ids})
         ],
     )
     return generic(backend, tokenizer)
 
 
 def generic(backend: Any, like: Any) -> Any:
-    """Wrap an edited tokenizer. A model's own class, such as BERT's, drops the edits on reload."""
+    """Wrap an edited tokenizer in the generic class: BERT's, for one, drops edits on reload."""
     return PreTrainedTokenizerFast(
         tokenizer_object=backend,
         model_max_length=like.model_max_length,
@@ -79,11 +79,11 @@ def generic(backend: Any, like: Any) -> Any:
 
 
 def _template(sample: Any, ids: Sequence[int]) -> list[str]:
-    """Work out the template that made `sample`, and put `ids` before its first text."""
+    """Reconstruct the template that produced `sample`, with `ids` before its first text."""
     pieces: list[str] = []
     for token, segment, text in zip(sample.ids, sample.type_ids, sample.sequence_ids, strict=True):
         if text is None:
             pieces.append(f"t{token}:{segment}")
         elif (piece := f"${'AB'[text]}:{segment}") not in pieces:
-            pieces += [piece] if text else [*(f"t{own}:{segment}" for own in ids), piece]
+            pieces += [piece] if text else [*(f"t{added}:{segment}" for added in ids), piece]
     return pieces

@@ -1,4 +1,7 @@
-"""What the training loop asks of a back end and of an objective."""
+"""The interfaces between the training loop, the back ends and the objectives.
+
+A cohort is a group of jobs that train side by side on one base. Each job is a member of it.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,24 +15,23 @@ from torch import Tensor, nn
 from tacl_peft.engine.base import Base
 from tacl_peft.engine.job import Examples, Pooling, Recipe, Weights
 
-Batches = Mapping[int, Examples]  # by member; one that has finished is left out
+Batches = Mapping[int, Examples]  # keyed by member; finished members are left out
 NO_VECTORS: Weights = MappingProxyType({})
 
 
 class Encoders(Protocol):
-    """The base, as each member of one cohort has adapted it."""
+    """The base encoder with each cohort member's weights applied."""
 
-    # What trains. Each splits into equal parts, one for each member.
-    parameters: list[Tensor]
+    parameters: list[Tensor]  # trainable; each splits into equal parts, one per member
 
     def features(self, batches: Batches, training: bool, vectors: Weights = NO_VECTORS) -> Tensor:
-        """Encode to [batches, most rows, width], in fp32. A short batch repeats its own rows.
+        """Return pooled fp32 features, [batches, max rows, width]. Short batches repeat a row.
 
-        A lone batch may have `vectors` to add to modules' outputs, each [rows, out].
+        A single batch may come with task `vectors`, each [rows, out], to add to modules' outputs.
         """
 
     def states(self, batches: Batches, training: bool) -> Tensor:
-        """Give the last layer's output, [batches * most rows, longest, width], with filler."""
+        """Return the last hidden states, padded to [batches * max rows, longest, width]."""
 
     def weights(self, member: int) -> dict[str, Tensor]:
         """Copy a member's weights to the CPU."""
@@ -40,34 +42,37 @@ class Backend(Protocol):
     takes_cohorts: bool
 
     def root(self, seed: int) -> Weights:
-        """Give the weights under which the encoder is the base."""
+        """Return initial weights, with which the encoder equals the pretrained one."""
 
     def load(
         self, weights: Sequence[Weights], pooling: Pooling, recompute: bool = False
     ) -> Encoders:
-        """Adapt the base for each member. Empty weights leave it as it is, and cannot train.
+        """Apply each member's weights. Empty weights mean the plain base, and cannot be trained.
 
-        `recompute` saves memory if a batch cannot be split.
+        `recompute` asks for activation checkpointing, to save memory where a batch cannot be split.
         """
 
 
 @dataclass(frozen=True)
 class Resources:
+    """What the engine provides to build an objective."""
+
     base: Base
     recipe: Recipe
     device: torch.device
-    features: Callable[[list[Examples]], list[Tensor]]  # on the device, before any training
+    features: Callable[[list[Examples]], list[Tensor]]  # encodes each member's rows, on the device
     word_head: Callable[[], nn.Module]
 
 
 class Objective(Protocol):
-    """What a cohort's members learn, on top of their encoders."""
+    """A cohort's loss, and any weights that it trains on top of the encoders."""
 
-    parameters: list[Tensor]
-    shared_parameters: list[Tensor]  # those that all of a job's tasks train
+    parameters: Sequence[Tensor] = ()
+    shared_parameters: Sequence[Tensor] = ()  # those that all of a job's tasks train
 
     def losses(self, encoders: Encoders, rows: Mapping[int, np.ndarray], step: int) -> Tensor:
-        """Give the loss of each member's `rows`, [members, most rows]. Filler's is finite."""
+        """Return the loss of each member's `rows`, [members, max rows]. Padding must be finite."""
 
     def weights(self, member: int) -> dict[str, Tensor]:
         """Copy a member's weights to the CPU."""
+        return {}

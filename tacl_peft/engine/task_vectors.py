@@ -1,4 +1,4 @@
-"""A vector for each task, added to a module's output. `<module>.task_vectors` is [tasks, out]."""
+"""Learned per-task offsets to a module's output. `<module>.task_vectors` is [tasks, out]."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -41,7 +41,9 @@ def attention_vectors(base: Base, tasks: int) -> dict[str, Tensor]:
         linears = _in_layers(base, [names.query, names.key, names.value])
     else:
         linears = _in_layers(base, [names.query_key_value])
-    return {name + SUFFIX: torch.zeros(tasks, own.out_features) for name, own in linears.items()}
+    return {
+        name + SUFFIX: torch.zeros(tasks, layer.out_features) for name, layer in linears.items()
+    }
 
 
 def _in_layers(base: Base, names: Sequence[str]) -> dict[str, Any]:
@@ -52,7 +54,7 @@ def _in_layers(base: Base, names: Sequence[str]) -> dict[str, Any]:
 
 
 def added(encoder: nn.Module, vectors: Weights) -> ExitStack:
-    """Add each tensor to its module's output, until the result is closed."""
+    """Hook each vector onto its module's output. Closing the result removes the hooks."""
 
     def add(vector: Tensor, module: nn.Module, args: object, out: Tensor) -> Tensor:
         return out + vector.to(out.dtype)
@@ -65,21 +67,21 @@ def added(encoder: nn.Module, vectors: Weights) -> ExitStack:
 
 @torch.no_grad()
 def fold(base: Base, weights: Weights) -> None:
-    """Write one task's vectors into the base's own embeddings and biases."""
+    """Merge one task's vectors into the base's embeddings and biases, in place."""
     for name, (vector,) in vectors_of(weights).items():
         module: Any = base.model.base_model.get_submodule(name)
         if not isinstance(module, nn.Linear):
             module.weight.add_(vector)
             continue
         if module.bias is None:
-            _give_attention_biases(base)
+            _add_attention_biases(base)
         module.bias.add_(vector)
 
 
-def _give_attention_biases(base: Base) -> None:
-    """Add the biases that ModernBERT lacks. One setting covers both of attention's layers."""
+def _add_attention_biases(base: Base) -> None:
+    """Add the biases that ModernBERT lacks. Its one config flag covers both projections."""
     names = ARCHITECTURES[base.model.config.model_type]
     assert not isinstance(names, PostNorm)
     base.model.config.attention_bias = True
-    for linear in _in_layers(base, [names.query_key_value, names.mix]).values():
+    for linear in _in_layers(base, [names.query_key_value, names.attention_output]).values():
         linear.bias = nn.Parameter(torch.zeros(linear.out_features), requires_grad=False)

@@ -6,7 +6,7 @@ import torch
 import transformers
 
 from tacl_peft.engine.base import make_base
-from tacl_peft.engine.hardware import chosen_kernels, native_precision
+from tacl_peft.engine.hardware import deterministic_kernels, native_precision
 from tacl_peft.engine.job import Lora, Recipe
 from tacl_peft.engine.loop import Engine
 from tacl_peft.store import checksum
@@ -43,7 +43,7 @@ def test_a_card_gives_the_result_of_the_cpu(name, backend, precision, tolerance)
 @pytest.mark.parametrize("name", tiny.PACKED)
 def test_a_step_never_waits_for_the_card(name, precision):
     cohort = cohort_of(tiny.engine(name, CUDA, precision=precision), [tiny.job(), tiny.job(seed=1)])
-    with chosen_kernels(CUDA):
+    with deterministic_kernels(CUDA):
         cohort.step(0)  # sets the libraries up
         torch.cuda.set_sync_debug_mode("error")
         cohort.step(0)
@@ -89,7 +89,7 @@ def test_twenty_jobs_on_bert_base_fit_8_gb(caplog, trust_the_estimate):
     torch.cuda.reset_peak_memory_stats()
     engine = Engine(base, recipe, CUDA, max_memory=7 * 10**9)  # CUDA's context needs the rest
     if not trust_the_estimate:
-        engine.memory.room *= 100
+        engine.memory.budget *= 100
     jobs = [tiny.job(seed=seed, batch=32, longest=128, rate=5e-4) for seed in range(20)]
     assert all(engine.train(jobs))
     assert torch.cuda.max_memory_reserved() <= 7 * 10**9

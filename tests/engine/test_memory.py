@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from tacl_peft.engine.memory import Load
+from tacl_peft.engine.memory import BatchSize
 from tacl_peft.engine.packed.backend import PackedEncoders
 from tacl_peft.engine.stock import Stock
 from tacl_peft.errors import InputError, TaclError
@@ -53,7 +53,7 @@ def test_another_error_is_not_taken_for_lack_of_memory():
         raise RuntimeError("shapes differ")
 
     with pytest.raises(RuntimeError, match="shapes differ"):
-        tiny.engine().memory.attempt(broken, [0, 1], 8)
+        tiny.engine().memory.run_with_retry(broken, [0, 1], 8)
 
 
 def test_full_mode_recomputes_and_so_keeps_its_dropout(monkeypatch):
@@ -103,5 +103,5 @@ def test_the_estimate_covers_what_a_step_allocates(name):
     events = [e for e in profile.profiler.kineto_results.events() if e.name() == "[memory]"]
     changes = [event.nbytes() for event in sorted(events, key=lambda event: event.start_ns())]
     peak = torch.tensor(changes).cumsum(0).max().item()
-    loads = [Load(16, int(job.examples.lengths[job.batches[0]].sum()), 60) for job in jobs]
-    assert peak < engine.memory.needed(loads, training=True) < 3 * peak
+    loads = [BatchSize(16, int(job.examples.lengths[job.batches[0]].sum()), 60) for job in jobs]
+    assert peak < engine.memory.bytes_needed(loads, training=True) < 3 * peak

@@ -12,7 +12,7 @@ from tacl_peft.engine import head_fitting, heads
 from tacl_peft.engine.base import load_base
 from tacl_peft.engine.job import Examples, Head, Job, Recipe
 from tacl_peft.engine.loop import Engine
-from tacl_peft.engine.objectives.masked import MaskedWords
+from tacl_peft.engine.objectives.masked import MaskedLM
 from tacl_peft.engine.objectives.supervised import Supervised
 from tacl_peft.engine.protocols import Resources
 from tacl_peft.errors import InputError
@@ -63,9 +63,9 @@ def test_the_masked_loss_is_that_of_the_stock_model(name, tmp_path, monkeypatch)
         replace(tiny.job(), objective="masked", heads=()),
         [],
     )
-    hide = MaskedWords._hide
-    monkeypatch.setattr(MaskedWords, "_hide", lambda *a: seen.append(hide(*a)) or seen[-1])
-    objective = MaskedWords(
+    hide = MaskedLM._mask_row
+    monkeypatch.setattr(MaskedLM, "_mask_row", lambda *a: seen.append(hide(*a)) or seen[-1])
+    objective = MaskedLM(
         [job], Resources(engine.base, engine.recipe, tiny.CPU, None, engine.load_word_head)
     )
     encoders = engine.backend.load([engine.backend.root(0)], "first")
@@ -87,7 +87,7 @@ def test_a_masked_job_ends_alike_alone_in_company_in_pieces_and_on_the_stock_bac
     assert all(".lora_" in name and tensor.any() for name, tensor in alone.items())
     others = [tiny.job(seed=1), replace(tiny.job(seed=2, batch=3), objective="masked", heads=())]
     tiny.assert_same(list(engine.train([*others, job]))[2], alone)
-    engine.memory.room = 0
+    engine.memory.budget = 0
     tiny.assert_same(next(engine.train([job])), alone)
     tiny.assert_same(next(masked_engine(tmp_path, backend="stock").train([job])), alone)
 

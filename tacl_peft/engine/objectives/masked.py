@@ -46,12 +46,12 @@ def load_word_head(base: Base) -> nn.Module:
     return model.eval().requires_grad_(False)
 
 
-class MaskedWords:
+class MaskedLM:
     """Hides some of each row's words, and asks for them back."""
 
-    def __init__(self, jobs: Sequence[Job], given: Resources) -> None:
-        tokenizer = given.base.tokenizer
-        self._jobs, self._word_head, self._device = jobs, given.word_head(), given.device
+    def __init__(self, jobs: Sequence[Job], resources: Resources) -> None:
+        tokenizer = resources.base.tokenizer
+        self._jobs, self._word_head, self._device = jobs, resources.word_head(), resources.device
         self._mask, self._special = tokenizer.mask_token_id, tokenizer.all_special_ids
         self._words = len(tokenizer)
         self.parameters: list[Tensor] = []
@@ -65,7 +65,9 @@ class MaskedWords:
             for place, number in enumerate(numbers):
                 row = job.examples.take(number[None])
                 # By row, so that a mask depends on neither the cohort nor a split of the batch.
-                masked, positions = self._hide(row, np.random.default_rng([job.seed, step, number]))
+                masked, positions = self._mask_row(
+                    row, np.random.default_rng([job.seed, step, number])
+                )
                 hidden.append(masked)
                 asked += [(line * most_rows + place, at, row.ids[at]) for at in positions]
                 shares += [1 / len(positions) for _ in positions]
@@ -80,7 +82,7 @@ class MaskedWords:
             losses.new_zeros(len(rows) * most_rows).index_add(0, places, losses).view(-1, most_rows)
         )
 
-    def _hide(self, row: Examples, random: np.random.Generator) -> tuple[Examples, np.ndarray]:
+    def _mask_row(self, row: Examples, random: np.random.Generator) -> tuple[Examples, np.ndarray]:
         words = np.flatnonzero(~np.isin(row.ids, self._special))
         if not len(words):
             words = np.arange(len(row.ids))

@@ -17,11 +17,11 @@ from tacl_peft.engine.protocols import Encoders, Resources
 _SHARPNESS = 20  # a cosine, times this, is a logit
 
 
-class AgainstNames:
+class NameMatching:
     """A row's label is the number of its name, and a step has its own `choices` of names."""
 
-    def __init__(self, jobs: Sequence[Job], given: Resources) -> None:
-        self._jobs, self._device = jobs, given.device
+    def __init__(self, jobs: Sequence[Job], resources: Resources) -> None:
+        self._jobs, self._device = jobs, resources.device
         self.parameters: list[Tensor] = []
         self.shared_parameters: list[Tensor] = []
 

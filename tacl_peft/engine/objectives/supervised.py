@@ -13,7 +13,7 @@ from tacl_peft.engine import task_vectors
 from tacl_peft.engine.hardware import upload
 from tacl_peft.engine.head_fitting import Sample, fitted_heads, random_head
 from tacl_peft.engine.heads import HeadAnatomy, head_of, logits
-from tacl_peft.engine.job import Examples, HeadFit, Job, Weights, in_columns
+from tacl_peft.engine.job import Examples, HeadFit, Job, Weights, pad_columns
 from tacl_peft.engine.protocols import Encoders, Resources
 
 _FROZEN = ("head.centre", "head.scale")
@@ -23,7 +23,7 @@ class Targets:
     """A job's labels as it trains on them, and as `Kind.losses` takes them."""
 
     def __init__(self, job: Job) -> None:
-        (labels,) = in_columns([job.examples.labels.astype(float)])
+        (labels,) = pad_columns([job.examples.labels.astype(float)])
         self.values = np.zeros((len(labels), job.outputs if job.has_several_labels else 1))
         self.first, self.count = np.zeros((2, len(labels)))  # of the outputs of a row's head
         self._means, self._spreads = torch.zeros(job.outputs), torch.ones(job.outputs)
@@ -74,7 +74,7 @@ class Supervised:
         }
         self._outputs = torch.arange(max(job.outputs for job in jobs), device=device)
         width = len(self._outputs) if any(job.has_several_labels for job in jobs) else 1
-        self._values = in_columns([own.values for own in self._targets], width)
+        self._values = pad_columns([own.values for own in self._targets], width)
         self._vectors = {
             name: tensor.to(device, copy=True).requires_grad_()
             for name, tensor in task_vectors.vectors_of(jobs[0].start).items()
@@ -121,27 +121,27 @@ class Supervised:
         return self._targets[member].in_own_units(own)
 
 
-def start_supervised(jobs: Sequence[Job], given: Resources) -> Supervised:
+def start_supervised(jobs: Sequence[Job], resources: Resources) -> Supervised:
     """Give each job its heads: new ones, or in a later epoch those of the last."""
     if jobs[0].first_step:
         heads = [Targets(jobs[0]).in_standard_units(head_of(jobs[0].start))]
-    elif given.recipe.head == "random":
-        heads = [random_head(given.base, job) for job in jobs]
+    elif resources.recipe.head == "random":
+        heads = [random_head(resources.base, job) for job in jobs]
     else:
-        heads = _fitted_heads(jobs, given)
-    dropout = given.base.head.dropout if given.recipe.lora is None else 0.0
-    return Supervised(jobs, given.base.head, heads, given.device, dropout)
+        heads = _fitted_heads(jobs, resources)
+    dropout = resources.base.head.dropout if resources.recipe.lora is None else 0.0
+    return Supervised(jobs, resources.base.head, heads, resources.device, dropout)
 
 
-def _fitted_heads(jobs: Sequence[Job], given: Resources) -> list[dict[str, Tensor]]:
-    fit = given.recipe.fit
+def _fitted_heads(jobs: Sequence[Job], resources: Resources) -> list[dict[str, Tensor]]:
+    fit = resources.recipe.fit
     firsts = [np.concatenate([own[: fit.rows] for own, _ in job.spans()]) for job in jobs]
     inputs = [
         Examples.join([job.model_inputs(own), job.names]) if job.names else job.model_inputs(own)
         for job, own in zip(jobs, firsts, strict=True)
     ]
-    samples = map(_sample, jobs, firsts, given.features(inputs), repeat(fit.rows))
-    return fitted_heads(given.base.head, fit, list(samples))
+    samples = map(_sample, jobs, firsts, resources.features(inputs), repeat(fit.rows))
+    return fitted_heads(resources.base.head, fit, list(samples))
 
 
 def heads_for(

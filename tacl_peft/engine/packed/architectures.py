@@ -13,10 +13,10 @@ class PostNorm:
     query: str
     key: str
     value: str
-    mix: str
+    attention_output: str
     attention_norm: str
-    expand: str
-    contract: str
+    ffn_in: str
+    ffn_out: str
     output_norm: str
     activation: str
     has_segments: bool
@@ -28,11 +28,11 @@ class PreNorm:
 
     layers: str
     query_key_value: str
-    mix: str
+    attention_output: str
     attention_norm: str
-    expand: str
-    contract: str
-    expand_norm: str
+    ffn_in: str
+    ffn_out: str
+    ffn_norm: str
     activation: str
 
 
@@ -41,10 +41,10 @@ _BERT = PostNorm(
     query="attention.self.query",
     key="attention.self.key",
     value="attention.self.value",
-    mix="attention.output.dense",
+    attention_output="attention.output.dense",
     attention_norm="attention.output.LayerNorm",
-    expand="intermediate.dense",
-    contract="output.dense",
+    ffn_in="intermediate.dense",
+    ffn_out="output.dense",
     output_norm="output.LayerNorm",
     activation="intermediate.intermediate_act_fn",
     has_segments=True,
@@ -60,10 +60,10 @@ ARCHITECTURES = MappingProxyType[str, PostNorm | PreNorm](
             query="attention.q_lin",
             key="attention.k_lin",
             value="attention.v_lin",
-            mix="attention.out_lin",
+            attention_output="attention.out_lin",
             attention_norm="sa_layer_norm",
-            expand="ffn.lin1",
-            contract="ffn.lin2",
+            ffn_in="ffn.lin1",
+            ffn_out="ffn.lin2",
             output_norm="output_layer_norm",
             activation="ffn.activation",
             has_segments=False,
@@ -71,11 +71,11 @@ ARCHITECTURES = MappingProxyType[str, PostNorm | PreNorm](
         "modernbert": PreNorm(
             layers="layers",
             query_key_value="attn.Wqkv",
-            mix="attn.Wo",
+            attention_output="attn.Wo",
             attention_norm="attn_norm",
-            expand="mlp.Wi",
-            contract="mlp.Wo",
-            expand_norm="mlp_norm",
+            ffn_in="mlp.Wi",
+            ffn_out="mlp.Wo",
+            ffn_norm="mlp_norm",
             activation="mlp.act",
         ),
     }

@@ -69,9 +69,9 @@ class PackedEncoders:
         layout, config = Layout.of(batches, self._backend.device), self._backend.model.config
         encode = partial(self._backend.encode, self._by_block(layout), layout, vectors)
         if self._pooling == "mean":
-            found = pooled(layout.to_rows(encode()), layout.row_is_real, self._pooling, config)
-        elif layout.is_fixed:  # its shape must not depend on the number of rows
-            found = encode().index_select(0, layout.firsts)
+            found = pooled(layout.to_rows(encode()), layout.row_mask, self._pooling, config)
+        elif layout.has_fixed_shapes:  # its shape must not depend on the number of rows
+            found = encode().index_select(0, layout.cls_tokens)
         else:
             found = encode(firsts=True)
         return found.float().unflatten(0, (len(batches), -1))

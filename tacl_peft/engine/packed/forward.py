@@ -1,6 +1,6 @@
 """One pass of a cohort's tokens through the base.
 
-It reads the stock model's weights and changes nothing in it. With `firsts_only`, the last layer
+It reads the stock model's weights and changes nothing in it. With `cls_only`, the last layer
 computes keys and values for all tokens, and the rest for each row's first token alone.
 """
 
@@ -26,13 +26,13 @@ class Forward:
         self._adapters, self._layout, self._vectors = adapters, layout, vectors
         self._attentions: dict[tuple[bool, int | None], Attention] = {}
 
-    def states(self, firsts_only: bool) -> Tensor:
-        """Run all the layers, to [tokens, width], or with `firsts_only` to [rows, width]."""
+    def states(self, cls_only: bool) -> Tensor:
+        """Run all the layers, to [tokens, width], or with `cls_only` to [rows, width]."""
         if isinstance(self._names, PostNorm):
-            return self._post_norm(self._names, firsts_only)
-        return self._pre_norm(self._names, firsts_only)
+            return self._post_norm(self._names, cls_only)
+        return self._pre_norm(self._names, cls_only)
 
-    def _post_norm(self, names: PostNorm, firsts_only: bool) -> Tensor:
+    def _post_norm(self, names: PostNorm, cls_only: bool) -> Tensor:
         layout = self._layout
         inputs = {
             "input_ids": layout.ids[None],
@@ -42,19 +42,19 @@ class Forward:
             inputs["token_type_ids"] = layout.segments[None]
         x = self._embed(**inputs)
         for layer in range(self._config.num_hidden_layers):
-            last = firsts_only and layer == self._config.num_hidden_layers - 1
+            last = cls_only and layer == self._config.num_hidden_layers - 1
             key, value = self._linear(layer, names.key, x), self._linear(layer, names.value, x)
             if last:
-                x = x.index_select(0, layout.firsts)
+                x = x.index_select(0, layout.cls_tokens)
             mixed = self._attend(self._linear(layer, names.query, x, last), key, value, last)
-            x = self._linear(layer, names.mix, mixed, last).add_(x)
+            x = self._linear(layer, names.attention_output, mixed, last).add_(x)
             x = self._module(layer, names.attention_norm)(x)
-            wide = self._module(layer, names.activation)(self._linear(layer, names.expand, x, last))
-            x = self._linear(layer, names.contract, wide, last).add_(x)
+            wide = self._module(layer, names.activation)(self._linear(layer, names.ffn_in, x, last))
+            x = self._linear(layer, names.ffn_out, wide, last).add_(x)
             x = self._module(layer, names.output_norm)(x)
         return x
 
-    def _pre_norm(self, names: PreNorm, firsts_only: bool) -> Tensor:
+    def _pre_norm(self, names: PreNorm, cls_only: bool) -> Tensor:
         layout, config = self._layout, self._config
         x = self._embed(input_ids=layout.ids[None])
         rotations = {
@@ -62,19 +62,22 @@ class Forward:
             for kind in set(config.layer_types)
         }
         for layer, kind in enumerate(config.layer_types):
-            last = firsts_only and layer == config.num_hidden_layers - 1
+            last = cls_only and layer == config.num_hidden_layers - 1
             normed = self._module(layer, names.attention_norm)(x)
             query, key, value = self._linear(layer, names.query_key_value, normed).chunk(3, dim=1)
             query, key = _rotate(query, *rotations[kind]), _rotate(key, *rotations[kind])
             if last:
-                x, query = x.index_select(0, layout.firsts), query.index_select(0, layout.firsts)
+                x, query = (
+                    x.index_select(0, layout.cls_tokens),
+                    query.index_select(0, layout.cls_tokens),
+                )
             window = config.local_attention // 2 if kind == "sliding_attention" else None
             mixed = self._attend(query, key, value, last, window)
-            x = self._linear(layer, names.mix, mixed, last).add_(x)
-            normed = self._module(layer, names.expand_norm)(x)
-            wide, gate = self._linear(layer, names.expand, normed, last).chunk(2, dim=1)
+            x = self._linear(layer, names.attention_output, mixed, last).add_(x)
+            normed = self._module(layer, names.ffn_norm)(x)
+            wide, gate = self._linear(layer, names.ffn_in, normed, last).chunk(2, dim=1)
             gated = self._module(layer, names.activation)(wide) * gate
-            x = self._linear(layer, names.contract, gated, last).add_(x)
+            x = self._linear(layer, names.ffn_out, gated, last).add_(x)
         return self._encoder.final_norm(x)
 
     def _embed(self, **inputs: Tensor) -> Tensor:
@@ -88,18 +91,18 @@ class Forward:
     def _module(self, layer: int, name: str) -> Any:
         return attrgetter(name)(attrgetter(self._names.layers)(self._encoder)[layer])
 
-    def _linear(self, layer: int, name: str, x: Tensor, firsts_only: bool = False) -> Tensor:
+    def _linear(self, layer: int, name: str, x: Tensor, cls_only: bool = False) -> Tensor:
         frozen, path = self._module(layer, name), f"{self._names.layers}.{layer}.{name}"
         if f"{path}.lora_A" in self._adapters:
             down, up = self._adapters[f"{path}.lora_A"], self._adapters[f"{path}.lora_B"]
-            if firsts_only:  # now each member's rows are one block
+            if cls_only:  # now each member's rows are one block
                 down, up = (own.index_select(0, self._layout.first_blocks) for own in (down, up))
             out = LoraLinear.apply(x, frozen.weight, frozen.bias, down, up)
         else:
             out = frozen(x)
         if path not in self._vectors:
             return out
-        return out + (self._vectors[path] if firsts_only else self._by_token(path)).to(out.dtype)
+        return out + (self._vectors[path] if cls_only else self._by_token(path)).to(out.dtype)
 
     def _attend(
         self, query: Tensor, key: Tensor, value: Tensor, firsts: bool, window: int | None = None
@@ -178,19 +181,19 @@ def _blocks(x: Tensor, adapters: Tensor) -> Tensor:
 
 
 class Attention:
-    """Every token attends to its row, or with `firsts_only` each row's first token does.
+    """Every token attends to its row, or with `cls_only` each row's first token does.
 
     `window` is the greatest distance at which two tokens see each other.
     """
 
     def __init__(
-        self, layout: Layout, heads: int, dtype: torch.dtype, firsts_only: bool, window: int | None
+        self, layout: Layout, heads: int, dtype: torch.dtype, cls_only: bool, window: int | None
     ) -> None:
-        self._layout, self._heads, self._firsts_only = layout, heads, firsts_only
-        self._arranged = layout.to_rows if firsts_only else layout.to_lines
+        self._layout, self._heads, self._firsts_only = layout, heads, cls_only
+        self._arranged = layout.to_rows if cls_only else layout.to_lines
         positions = self._arranged(layout.positions)
-        if firsts_only:
-            allowed, distances = layout.row_is_real[:, None], positions[:, None]
+        if cls_only:
+            allowed, distances = layout.row_mask[:, None], positions[:, None]
         else:
             allowed = layout.line_rows[:, :, None] == layout.line_rows[:, None]
             distances = positions[:, :, None] - positions[:, None]
@@ -199,7 +202,7 @@ class Attention:
         self._bias = torch.where(allowed, 0.0, -torch.inf).to(dtype)[:, None]
 
     def __call__(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-        """Attend. All are [tokens, width]; with `firsts_only`, query and result have one a row."""
+        """Attend. All are [tokens, width]; with `cls_only`, query and result have one a row."""
         key, value = self._by_head(key), self._by_head(value)
         if self._firsts_only:
             query = query.view(len(query), self._heads, 1, -1)

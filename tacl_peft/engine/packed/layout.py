@@ -39,19 +39,19 @@ class Layout:
 
     @classmethod
     def of(cls, batches: Batches, device: torch.device) -> Self:
-        rows, is_fixed = Examples.join(list(batches.values())), hardware.is_gpu(device)
+        rows, has_fixed_shapes = Examples.join(list(batches.values())), hardware.is_gpu(device)
         sizes = np.array([len(batch) for batch in batches.values()])
         counts = np.array([len(batch.ids) for batch in batches.values()])
         positions = positions_in_rows(rows.lengths)
 
-        width = _round_up(int(rows.lengths.max()), _LINE_TOKENS if is_fixed else 1)
+        width = _round_up(int(rows.lengths.max()), _LINE_TOKENS if has_fixed_shapes else 1)
         shared = [_share_lines(batch.lengths, width) for batch in batches.values()]
         lines = np.array([count for _, count in shared])
         row_slots = np.concatenate([own for own, _ in shared])
         row_slots += np.repeat(_starts(lines) * width, sizes)
         slots = np.repeat(row_slots, rows.lengths) + positions  # of the real tokens, in the lines
 
-        if is_fixed:
+        if has_fixed_shapes:
             lines[-1] += _few_sizes(int(lines.sum())) - lines.sum()
             block, blocks, places = width, lines, slots
         else:
@@ -76,7 +76,7 @@ class Layout:
             "row_tokens": places[rows.starts[filled], None] + within,
             "row_lengths": rows.lengths[filled],
         }
-        if not is_fixed:
+        if not has_fixed_shapes:
             line_tokens = np.repeat(_starts(blocks) * block, lines * width)
             line_tokens[slots] = places
             arrays |= {"line_tokens": line_tokens.reshape(-1, width), "slots": slots[standing]}
@@ -85,7 +85,7 @@ class Layout:
         return cls(by_member, **dict(zip(arrays, tensors, strict=True)))
 
     @property
-    def is_fixed(self) -> bool:
+    def has_fixed_shapes(self) -> bool:
         """Whether the blocks are the lines."""
         return self.slots is None
 
@@ -104,7 +104,7 @@ class Layout:
         return x.index_select(0, self.row_tokens.flatten()).unflatten(0, self.row_tokens.shape)
 
     @property
-    def firsts(self) -> Tensor:
+    def cls_tokens(self) -> Tensor:
         """Each row's first token."""
         return self.row_tokens[:, 0]
 
@@ -114,7 +114,7 @@ class Layout:
         return self.from_lines(self.line_rows).clamp(min=0)
 
     @property
-    def row_is_real(self) -> Tensor:
+    def row_mask(self) -> Tensor:
         """Which of `row_tokens` are not filler."""
         places = torch.arange(self.row_tokens.shape[1], device=self.ids.device)
         return places < self.row_lengths[:, None]
