@@ -90,7 +90,7 @@ class Lora:
 class HeadFit:
     """Settings for fitting a head to frozen features, before fine-tuning starts."""
 
-    rows: int = 512  # the most
+    rows: int = 512  # fit on at most this many rows per task
     spread: float = 0.5  # standard deviation of the scaled features, small so tanh won't saturate
     logistic_penalty: float = 10.0
     bias_penalty: float = 0.05  # keeps the bias finite for a class that these rows lack

@@ -1,12 +1,11 @@
-"""The one training loop, and inference on the same base."""
+"""The engine: trains jobs in cohorts that fit in memory, and runs inference on the same base."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -19,7 +18,7 @@ from tacl_peft.engine.cohort import Cohort, EpochCohort
 from tacl_peft.engine.hardware import upload
 from tacl_peft.engine.heads import logits_of
 from tacl_peft.engine.job import Examples, Job, Pooling, Recipe, Trained, Weights
-from tacl_peft.engine.memory import BatchSize, Memory, moving_to
+from tacl_peft.engine.memory import BatchSize, M, Memory, Runner, T, moving_to
 from tacl_peft.engine.objectives import OBJECTIVES
 from tacl_peft.engine.objectives.masked import load_word_head
 from tacl_peft.engine.packed.architectures import ARCHITECTURES, architecture_of
@@ -29,13 +28,11 @@ from tacl_peft.engine.stock import Stock
 from tacl_peft.engine.task_vectors import vectors_of
 from tacl_peft.errors import InputError
 
-T = TypeVar("T")
-
-_MOST_JOBS = 64  # that a caller is told to hand over, and so to hold the weights of
+_MAX_COHORT_SIZE = 64  # caps `cohort_size`, since a caller holds that many jobs' weights at once
 
 
 class Engine:
-    """Trains and runs adapters on one base, which it moves to the device for good."""
+    """Trains and runs adapters on one base model, which it moves to the device permanently."""
 
     def __init__(
         self,
@@ -50,7 +47,7 @@ class Engine:
         with moving_to(device):
             self.backend = _make_backend(backend, base, recipe, device)
         self.memory = Memory(base, recipe, self.backend, device, max_memory)
-        self._most_members = cohort if self.backend.takes_cohorts else 1
+        self._max_members = cohort if self.backend.takes_cohorts else 1
         self._word_head: nn.Module | None = None
         self.train_tokens, self.train_seconds = 0, 0.0
         self.seconds_per_token = 0.0  # of the last cohort
@@ -59,88 +56,86 @@ class Engine:
         self.recipe = replace(self.recipe, pooling=pooling)
 
     def load_word_head(self) -> nn.Module:
-        """Load the base's masked-language head, once, or refuse a base that has none."""
+        """Load and cache the base's masked-language head. Raises if it has none."""
         self._word_head = self._word_head or load_word_head(self.base).to(self.device)
         return self._word_head
 
     def train(self, jobs: Sequence[Job], description: str = "Training") -> Iterator[Trained]:
-        """Train jobs in cohorts, and yield them in order. Each ends as alone, to float error."""
-        return self._each(partial(self._train, description=description), jobs)
+        """Yield each job's weights, in order. They match training it alone, up to rounding."""
+        return self._map_jobs(partial(self._train, description=description), jobs)
 
     @contextmanager
     def uncounted(self) -> Iterator[None]:
-        """Keep what trains meanwhile out of `train_tokens` and `train_seconds`."""
+        """Exclude training within this block from `train_tokens` and `train_seconds`."""
         before = self.train_tokens, self.train_seconds
         yield
         self.train_tokens, self.train_seconds = before
 
     def fisher(self, jobs: Sequence[Job]) -> Iterator[Tensor]:
         """Sum the encoder's squared gradients over each job's batches, with no update."""
-        return self._each(self._fisher, jobs)
+        return self._map_jobs(self._fisher, jobs)
 
     def cohort_size(self, job: Job) -> int:
         """Count how many jobs like this one would train together."""
-        loads = [self._load(job.lengths_by_step())] * (self._most_members or _MOST_JOBS)
-        return len(self.memory.plan(loads, self._most_members, training=True)[0])
+        sizes = [self._largest(job.lengths_by_step())] * (self._max_members or _MAX_COHORT_SIZE)
+        return len(self.memory.plan(sizes, self._max_members, training=True)[0])
 
     def features(self, weights: Sequence[Weights], examples: Examples) -> list[Tensor]:
-        """Give the pooled vectors, [rows, width], under each of `weights`.
+        """Return the pooled features, [rows, width], under each of `weights`.
 
-        Weights with a task's vectors come alone.
+        Weights that include task vectors must be passed alone.
         """
-        vectors = {k: t.to(self.device) for own in weights for k, t in vectors_of(own).items()}
+        vectors = {k: t.to(self.device) for model in weights for k, t in vectors_of(model).items()}
         tokens = self.memory.tokens_to_encode(int(examples.lengths.max()))
 
-        def work(members: list[int], rows: int) -> list[Tensor]:
-            encoders = self.backend.load([weights[m] for m in members], self.recipe.pooling)
-            found = encode(encoders, [examples] * len(members), tokens, rows, vectors)
-            return list(torch.stack(found).cpu())
+        def work(members: list[Weights], rows: int) -> list[Tensor]:
+            encoders = self.backend.load(members, self.recipe.pooling)
+            pooled = encode(encoders, [examples] * len(members), tokens, rows, vectors)
+            return list(torch.stack(pooled).cpu())
 
-        load = self._load([examples.lengths[rows] for rows in longest_first(examples, tokens)])
-        return list(self._in_cohorts(work, [load] * len(weights), training=False))
+        size = self._largest([examples.lengths[rows] for rows in longest_first(examples, tokens)])
+        return list(self._in_cohorts(work, weights, [size] * len(weights), training=False))
 
     def predict(self, weights: Sequence[Weights], examples: Examples) -> list[np.ndarray]:
-        """Give the logits, [rows, outputs], under each of `weights` and its own head."""
+        """Return the logits, [rows, outputs], under each of `weights`, which include a head."""
         pooled = self.features(weights, examples)
-        return [logits_of(self.base.head, *own) for own in zip(weights, pooled, strict=True)]
+        return [logits_of(self.base.head, *pair) for pair in zip(weights, pooled, strict=True)]
 
-    def _load(self, lengths: Sequence[np.ndarray]) -> BatchSize:
-        """Describe the largest of the batches that have these lengths."""
+    def _largest(self, lengths: Sequence[np.ndarray]) -> BatchSize:
+        """Measure the largest batch, given the row lengths of each batch."""
         padded = not self.backend.takes_cohorts
         tokens = max(len(batch) * batch.max() if padded else batch.sum() for batch in lengths)
         return BatchSize(max(map(len, lengths)), int(tokens), int(np.concatenate(lengths).max()))
 
     def _in_cohorts(
-        self, work: Callable[[list[int], int], list[T]], loads: list[BatchSize], training: bool
+        self, work: Runner[M, T], members: Sequence[M], sizes: list[BatchSize], training: bool
     ) -> Iterator[T]:
-        for members in self.memory.plan(loads, self._most_members, training):
-            rows = max(self.memory.rows_that_fit(loads[m], training) for m in members)
+        """Run `work` on groups of `members` that fit in memory, and yield each member's result."""
+        for group in self.memory.plan(sizes, self._max_members, training):
+            rows = max(self.memory.rows_that_fit(sizes[index], training) for index in group)
             with hardware.deterministic_kernels(self.device):
-                results = self.memory.run_with_retry(work, members, rows)
+                results = self.memory.run_with_retry(work, [members[i] for i in group], rows)
             yield from results
 
-    def _each(self, work: Callable[[list[Job], int], list[T]], jobs: Sequence[Job]) -> Iterator[T]:
-        def on(members: list[int], rows: int, among: list[Job]) -> list[T]:
-            return work([among[member] for member in members], rows)
-
+    def _map_jobs(self, work: Runner[Job, T], jobs: Sequence[Job]) -> Iterator[T]:
         # A cohort has one objective, and an epoch trains alone.
         for _, group in groupby(jobs, lambda job: job if job.epoch else job.objective):
-            alike = list(group)
-            loads = [self._load(job.lengths_by_step()) for job in alike]
-            yield from self._in_cohorts(partial(on, among=alike), loads, training=True)
+            members = list(group)
+            sizes = [self._largest(job.lengths_by_step()) for job in members]
+            yield from self._in_cohorts(work, members, sizes, training=True)
 
     def _train(self, jobs: list[Job], rows: int, description: str) -> list[Trained]:
-        with self._cohort(jobs, rows) as (cohort, most_rows):
+        with self._cohort(jobs, rows) as (cohort, max_rows):
             for step in self._steps(cohort, jobs[0], f"{description} ({len(jobs)})"):
-                cohort.step(step, most_rows)
+                cohort.step(step, max_rows)
             failed = cohort.optimizer.diverged()
         return [None if failed[member] else cohort.weights(member) for member in range(len(jobs))]
 
     def _fisher(self, jobs: list[Job], rows: int) -> list[Tensor]:
-        with self._cohort(jobs, rows) as (cohort, most_rows):
+        with self._cohort(jobs, rows) as (cohort, max_rows):
             total = cohort.take_gradients()
             for step in self._steps(cohort, jobs[0], "Task embeddings"):
-                cohort.backward(step, most_rows)
+                cohort.backward(step, max_rows)
                 total += cohort.take_gradients().square_()
             return list(total.cpu())
 
@@ -152,16 +147,16 @@ class Engine:
 
     @contextmanager
     def _cohort(self, jobs: list[Job], rows: int) -> Iterator[tuple[Cohort, int | None]]:
-        """Make a cohort, yield it with the most rows for one pass, and account for its work."""
+        """Yield a cohort and its maximum rows per pass, then record its tokens and time."""
         started, full = time.perf_counter(), self.recipe.lora is None
-        # A split batch would draw other dropout masks, so full mode recomputes activations instead.
+        # Splitting a batch would change the dropout masks, so full mode recomputes activations.
         is_split = rows < max(len(batch) for batch in jobs[0].batches)
         starts = [job.start or self.backend.root(job.seed) for job in jobs]
         encoders = self.backend.load(starts, self.recipe.pooling, full and is_split)
-        cohort = self._assemble(encoders, jobs, rows if is_split else None)
-        others = [] if self.device.type == "cpu" else [self.device]
+        cohort = self._make_cohort(encoders, jobs, rows if is_split else None)
+        gpus = [] if self.device.type == "cpu" else [self.device]
         try:
-            with torch.random.fork_rng(others, enabled=full, device_type=self.device.type):
+            with torch.random.fork_rng(gpus, enabled=full, device_type=self.device.type):
                 yield cohort, None if full else rows
         finally:
             cohort.optimizer.release()
@@ -170,7 +165,7 @@ class Engine:
         self.train_seconds += seconds
         self.seconds_per_token = seconds / tokens
 
-    def _assemble(self, encoders: Encoders, jobs: list[Job], rows: int | None) -> Cohort:
+    def _make_cohort(self, encoders: Encoders, jobs: list[Job], rows: int | None) -> Cohort:
         tokens = self.memory.tokens_to_encode(max(int(job.examples.lengths.max()) for job in jobs))
         features = partial(encode, encoders, tokens=tokens, rows=rows)
         resources = Resources(self.base, self.recipe, self.device, features, self.load_word_head)
@@ -194,10 +189,10 @@ def _make_backend(name: str, base: Base, recipe: Recipe, device: torch.device) -
 
 
 def longest_first(examples: Examples, tokens: int, rows: int | None = None) -> list[np.ndarray]:
-    """Cut the rows into batches of about `tokens`, and of at most `rows`."""
+    """Sort rows by length, and batch them by about `tokens` tokens and at most `rows` rows."""
     order, rows = np.argsort(-examples.lengths, kind="stable"), rows or len(examples)
-    numbers = np.cumsum(examples.lengths[order]) // tokens
-    batches = np.split(order, np.flatnonzero(np.diff(numbers)) + 1)
+    batch_ids = np.cumsum(examples.lengths[order]) // tokens
+    batches = np.split(order, np.flatnonzero(np.diff(batch_ids)) + 1)
     return [batch[at : at + rows] for batch in batches for at in range(0, len(batch), rows)]
 
 
@@ -209,18 +204,18 @@ def encode(
     rows: int | None,
     vectors: Weights = NO_VECTORS,
 ) -> list[Tensor]:
-    """Give each member's pooled vectors. They stay on the device, so nothing waits for it.
+    """Return each member's pooled features. They stay on the device, to avoid a synchronisation.
 
-    A pass takes about `tokens` in all, and at most `rows` of each member.
+    A pass takes about `tokens` tokens in all, and at most `rows` rows of each member.
     """
-    plans = [longest_first(own, -(-tokens // len(examples)), rows) for own in examples]
-    found: list[list[Tensor]] = [[] for _ in examples]
+    plans = [longest_first(texts, -(-tokens // len(examples)), rows) for texts in examples]
+    chunks: list[list[Tensor]] = [[] for _ in examples]
     for index in progress(range(max(map(len, plans))), "Encoding", "batch"):
         batches = {m: examples[m].take(p[index]) for m, p in enumerate(plans) if index < len(p)}
         by_row = {name: vector.expand(len(batches[0]), -1) for name, vector in vectors.items()}
         pooled = encoders.features(batches, training=False, vectors=by_row)
-        for (member, batch), own in zip(batches.items(), pooled, strict=True):
-            found[member].append(own[: len(batch)].clone())  # a view would keep all the states
-    orders = [np.argsort(np.concatenate(plan)) for plan in plans]
-    places = upload(orders, torch.long, found[0][0].device)
-    return [torch.cat(parts).index_select(0, own) for parts, own in zip(found, places, strict=True)]
+        for (member, batch), padded in zip(batches.items(), pooled, strict=True):
+            chunks[member].append(padded[: len(batch)].clone())  # a view would keep all the states
+    unsort = [np.argsort(np.concatenate(plan)) for plan in plans]
+    orders = upload(unsort, torch.long, chunks[0][0].device)
+    return [torch.cat(c).index_select(0, order) for c, order in zip(chunks, orders, strict=True)]

@@ -16,7 +16,9 @@ from tacl_peft.engine.job import Recipe
 from tacl_peft.engine.protocols import Backend
 from tacl_peft.errors import InputError, TaclError
 
+M = TypeVar("M")
 T = TypeVar("T")
+Runner = Callable[[list[M], int], list[T]]  # (members, rows per pass) -> each member's result
 
 _PLANNED_FRACTION = 0.8  # of free memory; the rest is for fragmentation and library workspaces
 _ALLOWED_FRACTION = 0.95  # of free GPU memory; the driver needs the rest
@@ -107,10 +109,8 @@ class Memory:
         per_row = self._token_bytes(size.longest, training) * size.longest
         return max(1, (self.budget - self._weight_bytes) // per_row)
 
-    def run_with_retry(
-        self, work: Callable[[list[int], int], list[T]], members: list[int], rows: int
-    ) -> list[T]:
-        """Call `work(members, rows per pass)`. On OOM, halve the cohort, and then the rows."""
+    def run_with_retry(self, work: Runner[M, T], members: list[M], rows: int) -> list[T]:
+        """Call `work`. If it runs out of memory, halve the cohort, and then the rows per pass."""
         try:
             with _capped(self._device, self._cap):
                 return work(members, rows)

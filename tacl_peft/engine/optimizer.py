@@ -8,21 +8,21 @@ from torch import Tensor
 
 from tacl_peft.engine.job import Job, Recipe, Weights
 
-STATE = "optimizer."  # the start of the names of its tensors, among an epoch's weights
+STATE = "optimizer."  # prefix of the optimizer's tensors among an epoch's weights
 
 _FIRST_LOSS_SCALE = 2.0**10
 _STEPS_TO_GROW_SCALE = 200
 
 
 def rate_at(step: int, job: Job, warmup: float) -> float:
-    """Give a step's rate, which rises and then falls linearly, and is never zero."""
+    """Return a step's learning rate: linear warmup, then linear decay, never exactly zero."""
     step, steps = job.first_step + step, job.epoch.steps if job.epoch else len(job.batches)
-    rising = int(warmup * steps)
-    return job.rate * min((step + 1) / (rising + 1), (steps - step) / (steps - rising))
+    ramp = int(warmup * steps)
+    return job.rate * min((step + 1) / (ramp + 1), (steps - step) / (steps - ramp))
 
 
 class CohortOptimizer:
-    """Updates all the members. Only `diverged` reads a value back from the device."""
+    """Updates all the members. Only `diverged` synchronises with the device."""
 
     def __init__(self, parameters: list[Tensor], jobs: Sequence[Job], recipe: Recipe) -> None:
         self._parameters, self._jobs, self._recipe = parameters, jobs, recipe
@@ -44,15 +44,12 @@ class CohortOptimizer:
         decayed: list[Tensor] = []
         exempt: list[Tensor] = []  # the encoder's biases and norms, as in BERT
         for parameter, gradients in zip(self._parameters, self._gradients, strict=True):
-            own = parameter.detach().view_as(gradients)[member]
-            own.grad = gradients[member]
-            (decayed if parameter.ndim > 1 else exempt).append(own)
+            view = parameter.detach().view_as(gradients)[member]
+            view.grad = gradients[member]
+            (decayed if parameter.ndim > 1 else exempt).append(view)
         groups: list[dict[str, Any]] = [{"params": decayed}, {"params": exempt, "weight_decay": 0}]
-        optimizer = torch.optim.AdamW(
-            groups,
-            weight_decay=self._recipe.weight_decay,
-            fused=device.type != "meta",
-        )
+        fused = device.type != "meta"
+        optimizer = torch.optim.AdamW(groups, weight_decay=self._recipe.weight_decay, fused=fused)
         if self._scales_loss:
             # Fused AdamW skips its step on this flag; torch's GradScaler sets it the same way.
             optimizer.found_inf = self._overflowed[member]  # type: ignore[attr-defined]
@@ -60,7 +57,7 @@ class CohortOptimizer:
 
     @torch.no_grad()
     def step(self, step: int, members: Iterable[int]) -> None:
-        # A lone member may have hundreds of tensors, which these calls take all at once.
+        # A single member may have hundreds of tensors, which `_foreach` handles in one call.
         is_alone = len(self._jobs) == 1
         if is_alone:
             parts = torch.stack(torch._foreach_norm(self._gradients))[:, None]
@@ -73,7 +70,7 @@ class CohortOptimizer:
         else:
             for gradients in self._gradients:
                 gradients.mul_(factors[:, None])
-        self._note_overflow(~norms.isfinite())
+        self._handle_overflow(~norms.isfinite())
         for member in members:
             optimizer = self._optimizers[member]
             for group in optimizer.param_groups:
@@ -81,7 +78,8 @@ class CohortOptimizer:
             optimizer.step()
         torch._foreach_zero_(self._gradients)
 
-    def _note_overflow(self, overflowed: Tensor) -> None:
+    def _handle_overflow(self, overflowed: Tensor) -> None:
+        """In fp16, adjust each member's loss scale. Otherwise an overflow means divergence."""
         if not self._scales_loss:
             self._failed |= overflowed
             return
@@ -99,17 +97,17 @@ class CohortOptimizer:
 
     def state(self, member: int) -> dict[str, Tensor]:
         return {
-            f"{STATE}{number}.{key}": tensor.to("cpu", copy=True)
-            for number, own in self._optimizers[member].state_dict()["state"].items()
-            for key, tensor in own.items()
+            f"{STATE}{index}.{key}": tensor.to("cpu", copy=True)
+            for index, state in self._optimizers[member].state_dict()["state"].items()
+            for key, tensor in state.items()
         }
 
     def restore(self, member: int, weights: Weights) -> None:
-        """Load a member's state, from weights that hold one."""
+        """Load a member's optimizer state from an epoch's weights."""
         saved = self._optimizers[member].state_dict()
         for name in (name for name in weights if name.startswith(STATE)):
-            number, key = name.removeprefix(STATE).split(".")
-            saved["state"].setdefault(int(number), {})[key] = weights[name].clone()
+            index, key = name.removeprefix(STATE).split(".")
+            saved["state"].setdefault(int(index), {})[key] = weights[name].clone()
         self._optimizers[member].load_state_dict(saved)
 
     def release(self) -> None:

@@ -30,8 +30,8 @@ class Encoders(Protocol):
         A single batch may come with task `vectors`, each [rows, out], to add to modules' outputs.
         """
 
-    def states(self, batches: Batches, training: bool) -> Tensor:
-        """Return the last hidden states, padded to [batches * max rows, longest, width]."""
+    def states(self, batches: Batches) -> Tensor:
+        """Run a training pass to the last hidden states, [batches * max rows, longest, width]."""
 
     def weights(self, member: int) -> dict[str, Tensor]:
         """Copy a member's weights to the CPU."""

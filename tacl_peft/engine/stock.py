@@ -1,4 +1,4 @@
-"""The stock back end: `transformers` and `peft` as they are, padded, one member at a time."""
+"""The stock back end: unmodified `transformers` and `peft`, padded batches, one job at a time."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -30,12 +30,12 @@ class Stock:
             self._linears = adapters.adapted_linears(base, recipe.lora)
             inject_adapter_in_model(adapters.peft_config(base, recipe.lora), base.model)
             base.model.to(device)
-            self._named = adapters.peft_parameters(base.model.base_model)
+            self._trainable = adapters.peft_parameters(base.model.base_model)
         else:
             self._original = {k: p.detach().clone() for k, p in base.encoder_parameters().items()}
             base.model.to(device)
-            self._named = base.encoder_parameters()
-        self.parameters: list[Tensor] = [p.requires_grad_() for p in self._named.values()]
+            self._trainable = base.encoder_parameters()
+        self.parameters: list[Tensor] = [p.requires_grad_() for p in self._trainable.values()]
 
     def root(self, seed: int) -> Weights:
         if self._lora:
@@ -44,10 +44,10 @@ class Stock:
 
     def load(self, weights: Sequence[Weights], pooling: Pooling, recompute: bool = False) -> Self:
         (only,), self._pooling = weights, pooling
-        adapters.assign(self._named, only or self.root(0))
+        adapters.assign(self._trainable, only or self.root(0))
         model = self._base.model
         if recompute != self.recomputes and model.supports_gradient_checkpointing:
-            # transformers renamed this within the versions that we admit.
+            # The method's name differs among the supported versions of transformers.
             name = "activation" if hasattr(model, "activation_checkpointing_enable") else "gradient"
             getattr(model, f"{name}_checkpointing_{'enable' if recompute else 'disable'}")()
             self.recomputes = recompute
@@ -55,36 +55,35 @@ class Stock:
 
     def features(self, batches: Batches, training: bool, vectors: Weights = NO_VECTORS) -> Tensor:
         model, inputs = self._base.model, self._inputs(batches)
-        # They stay until the next pass, since the backward pass may run the modules again.
+        # Hooks stay until the next pass, since checkpointing reruns the modules during backward.
         self._hooks.close()
         by_token = {name: rows[:, None] for name, rows in vectors.items()}
         self._hooks = task_vectors.added(model.base_model, by_token)
         if self._pooling != own_pooling(model.config):
             states = self._run(model.base_model, inputs, training).last_hidden_state
             return pooled(states, inputs["attention_mask"], self._pooling, model.config)[None]
-        read: list[Tensor] = []
-        reader = model.get_submodule(self._base.head.modules[0])
-        with reader.register_forward_pre_hook(lambda _, args: read.append(args[0])):
+        captured: list[Tensor] = []  # the head's input is the model's pooled vector
+        head = model.get_submodule(self._base.head.modules[0])
+        with head.register_forward_pre_hook(lambda _, args: captured.append(args[0])):
             self._run(model, inputs, training)
-        return read[0].float()[None]
+        return captured[0].float()[None]
 
-    def states(self, batches: Batches, training: bool) -> Tensor:
+    def states(self, batches: Batches) -> Tensor:
         self._hooks.close()
         encoder = self._base.model.base_model
-        return self._run(encoder, self._inputs(batches), training).last_hidden_state
+        return self._run(encoder, self._inputs(batches), training=True).last_hidden_state
 
     def _inputs(self, batches: Batches) -> dict[str, Tensor]:
         (batch,) = batches.values()
         tokenizer = self._base.tokenizer
-        real = np.arange(batch.lengths.max()) < batch.lengths[:, None]
-        ids, segments = np.full(real.shape, tokenizer.pad_token_id), np.zeros(real.shape, int)
-        ids[real], segments[real] = batch.ids, batch.segments
-        arrays = {"input_ids": ids, "attention_mask": real}
+        mask = np.arange(batch.lengths.max()) < batch.lengths[:, None]
+        ids, segments = np.full(mask.shape, tokenizer.pad_token_id), np.zeros(mask.shape, int)
+        ids[mask], segments[mask] = batch.ids, batch.segments
+        arrays = {"input_ids": ids, "attention_mask": mask}
         if "token_type_ids" in tokenizer.model_input_names:
             arrays["token_type_ids"] = segments
-        return dict(
-            zip(arrays, upload(list(arrays.values()), torch.long, self._device), strict=True)
-        )
+        tensors = upload(list(arrays.values()), torch.long, self._device)
+        return dict(zip(arrays, tensors, strict=True))
 
     def _run(self, module: nn.Module, inputs: dict[str, Tensor], training: bool) -> Any:
         self._base.model.train(training and self._lora is None)  # only full mode has dropout
@@ -92,4 +91,4 @@ class Stock:
             return module(**inputs)
 
     def weights(self, member: int) -> dict[str, Tensor]:
-        return {name: p.detach().to("cpu", copy=True) for name, p in self._named.items()}
+        return {name: p.detach().to("cpu", copy=True) for name, p in self._trainable.items()}

@@ -41,9 +41,7 @@ def attention_vectors(base: Base, tasks: int) -> dict[str, Tensor]:
         linears = _in_layers(base, [names.query, names.key, names.value])
     else:
         linears = _in_layers(base, [names.query_key_value])
-    return {
-        name + SUFFIX: torch.zeros(tasks, layer.out_features) for name, layer in linears.items()
-    }
+    return {name + SUFFIX: torch.zeros(tasks, m.out_features) for name, m in linears.items()}
 
 
 def _in_layers(base: Base, names: Sequence[str]) -> dict[str, Any]:

@@ -80,10 +80,10 @@ def test_logits_and_gradients_are_those_of_peft(name, backend, layers, pooling):
     Cohort([job], encoders, objective, engine.recipe).backward(0)
     for parameter in encoders.parameters + objective.parameters:
         parameter.data.copy_(parameter.grad)  # to read the gradients by name
-    found = encoders.weights(0) | objective.weights(0)
+    actual = encoders.weights(0) | objective.weights(0)
     gradients = {key: parameter.grad for key, parameter in parameters.items()}
     assert all(gradient.abs().max() > 1e-5 for gradient in gradients.values())
-    tiny.assert_same({key: found[key] for key in gradients}, gradients, 2e-5)
+    tiny.assert_same({key: actual[key] for key in gradients}, gradients, 2e-5)
 
 
 @pytest.mark.parametrize(("backend", "weighted"), [("packed", 0), ("stock", 0), ("packed", 1)])

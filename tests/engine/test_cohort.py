@@ -34,9 +34,9 @@ def test_one_that_diverges_fails_alone(place, fault):
     jobs, before = mixed_jobs(engine), checksum(engine.base.model.state_dict())
     poison = {name: tensor * torch.nan for name, tensor in tiny.adapter(engine).items()}
     bad = tiny.job(start=poison) if fault == "weights" else tiny.job(rate=1e30)
-    found = list(engine.train([*jobs[:place], bad, *jobs[place:]]))
-    assert found.pop(place) is None
-    for job, together in zip(jobs, found, strict=True):
+    actual = list(engine.train([*jobs[:place], bad, *jobs[place:]]))
+    assert actual.pop(place) is None
+    for job, together in zip(jobs, actual, strict=True):
         tiny.assert_same(together, next(engine.train([job])))
     assert checksum(engine.base.model.state_dict()) == before
 
@@ -76,7 +76,7 @@ def test_a_step_stays_on_its_device_and_reads_nothing_back(name, precision):
     cohort = cohort_of(engine, [tiny.job(steps=1), tiny.job(steps=2, outputs=1)])
     with Watch() as watch:
         cohort.step(0)
-        cohort.step(1, most_rows=4)
+        cohort.step(1, max_rows=4)
     assert watch.count > 100
 
 

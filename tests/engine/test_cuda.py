@@ -35,8 +35,8 @@ def test_a_card_gives_the_result_of_the_cpu(name, backend, precision, tolerance)
     if precision == "bf16" and native_precision(CUDA) != "bf16":
         pytest.skip("this card has no bf16")
     jobs = [tiny.job(seed=1), tiny.job(steps=2, seed=2, longest=9)]
-    found = logits_after(tiny.engine(name, CUDA, precision=precision, backend=backend), jobs)
-    np.testing.assert_allclose(found, logits_after(tiny.engine(name), jobs), atol=tolerance)
+    actual = logits_after(tiny.engine(name, CUDA, precision=precision, backend=backend), jobs)
+    np.testing.assert_allclose(actual, logits_after(tiny.engine(name), jobs), atol=tolerance)
 
 
 @pytest.mark.parametrize("precision", ["fp32", "fp16"])

@@ -15,7 +15,7 @@ from tests import tiny
 
 
 def two_tasks(outputs=(3, 1), steps=6):
-    parts = [(tiny.examples(8, own, seed), tiny.kind(own)) for seed, own in enumerate(outputs)]
+    parts = [(tiny.examples(8, n, seed), tiny.kind(n)) for seed, n in enumerate(outputs)]
     random = np.random.default_rng(0)
     batches = [
         np.append(random.permutation(8)[:3], 8 + random.permutation(8)[:3]) for _ in range(steps)
@@ -49,11 +49,11 @@ def test_surgery_by_hand(gradients, expected):
         surgery(gradients @ gradients.T, np.random.default_rng(seed)) @ gradients
         for seed in range(30)
     ]
-    found = {tuple((3 * total).round(decimals=3).tolist()) for total in totals}
+    actual = {tuple((3 * total).round(decimals=3).tolist()) for total in totals}
     if expected:
-        assert found == {tuple(3 * own for own in expected)}
+        assert actual == {tuple(3 * value for value in expected)}
     else:
-        assert found == {(x, y, 5) for x in (1, 2) for y in (1, 2)}
+        assert actual == {(x, y, 5) for x in (1, 2) for y in (1, 2)}
 
 
 def test_surgery_projects_the_shared_weights_and_spares_the_tasks_own(monkeypatch):
@@ -75,7 +75,7 @@ def test_surgery_projects_the_shared_weights_and_spares_the_tasks_own(monkeypatc
         shared = encoders.parameters + objective.shared_parameters
         return cohort, shared, objective.parameters[len(objective.shared_parameters) :]
 
-    plain, shared, own = assemble(Cohort)
+    plain, shared, per_task = assemble(Cohort)
     gradients = []
     for batch in np.arange(4), np.arange(4, 8):
         plain.add_gradients({0: batch}, 0, None)
@@ -86,12 +86,12 @@ def test_surgery_projects_the_shared_weights_and_spares_the_tasks_own(monkeypatc
     expected = (
         first - product / (second @ second) * second + second - product / (first @ first) * first
     )
-    cohort, found_shared, found_own = assemble(EpochCohort)
+    cohort, actual_shared, actual_per_task = assemble(EpochCohort)
     monkeypatch.setattr(cohort.optimizer, "step", lambda *_: None)
     cohort.step(0)
-    torch.testing.assert_close(take_gradients(found_shared, 1)[0], expected)
-    assert len(own) == 7
-    torch.testing.assert_close(take_gradients(found_own, 1), take_gradients(own, 1))
+    torch.testing.assert_close(take_gradients(actual_shared, 1)[0], expected)
+    assert len(per_task) == 7
+    torch.testing.assert_close(take_gradients(actual_per_task, 1), take_gradients(per_task, 1))
     assert cohort.weights(0)[CONFLICTS][:, 0, 1].tolist() == [1, 1]
 
 
@@ -114,7 +114,7 @@ def test_epochs_end_where_one_joint_stage_does(lora):
 
 @pytest.mark.parametrize("name", tiny.PACKED)
 def test_the_back_ends_agree_on_task_vectors(name):
-    job, found = two_tasks(), []
+    job, actual = two_tasks(), []
     for backend in "packed", "stock":
         engine = tiny.engine(name, backend=backend)
         job = replace(job, start=with_vectors(engine), epoch=Epoch(0, 6))
@@ -123,9 +123,9 @@ def test_the_back_ends_agree_on_task_vectors(name):
             [job], engine.base.head, [head_fitting.random_head(engine.base, job)], tiny.CPU
         )
         losses = objective.losses(encoders, {0: job.batches[0]}, 0)
-        found.append([losses, *torch.autograd.grad(losses.sum(), objective.parameters)])
-    assert found[0][-1].abs().sum() > 0
-    torch.testing.assert_close(*found, atol=1e-4, rtol=1e-3)
+        actual.append([losses, *torch.autograd.grad(losses.sum(), objective.parameters)])
+    assert actual[0][-1].abs().sum() > 0
+    torch.testing.assert_close(*actual, atol=1e-4, rtol=1e-3)
 
 
 def test_a_shared_head_is_one_softmax_that_reads_the_tasks_number():
@@ -136,5 +136,5 @@ def test_a_shared_head_is_one_softmax_that_reads_the_tasks_number():
     logits[8:] += weights["head.task"]
     labels = torch.tensor(job.examples.labels + np.repeat([0, 3], 8))
     objective = Supervised([job], engine.base.head, [heads.head_of(weights)], tiny.CPU)
-    found = objective.losses(engine.backend.load([weights], "first"), {0: np.arange(16)}, 0)
-    torch.testing.assert_close(found[0], F.cross_entropy(logits, labels, reduction="none"))
+    actual = objective.losses(engine.backend.load([weights], "first"), {0: np.arange(16)}, 0)
+    torch.testing.assert_close(actual[0], F.cross_entropy(logits, labels, reduction="none"))

@@ -25,10 +25,10 @@ def test_nodes_are_the_same_in_both_layouts_and_one_that_diverges_fails_alone(
     ]
     *expected, _ = engine.train(jobs)
     monkeypatch.setattr(hardware, "is_gpu", lambda device: True)
-    *found, bad = engine.train(jobs)
+    *actual, bad = engine.train(jobs)
     assert bad is None
-    for own, weights in zip(found, expected, strict=True):
-        tiny.assert_same(own, weights)
+    for trained, weights in zip(actual, expected, strict=True):
+        tiny.assert_same(trained, weights)
 
 
 @pytest.mark.parametrize("members", [1, 8])

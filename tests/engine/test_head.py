@@ -51,8 +51,8 @@ def test_several_labels_start_from_a_logistic_regression_each(pooled):
         pooled, labels, np.ones(200), [Head(Multilabel(tuple("abc")), 200)]
     )
     (head,) = head_fitting.fitted_heads(ANATOMY, HeadFit(), [sample])
-    for weight, own in zip(head["head.weight"], labels.T, strict=True):
-        expected = LogisticRegression(C=0.1, tol=1e-8).fit(standard(pooled), own)
+    for weight, column in zip(head["head.weight"], labels.T, strict=True):
+        expected = LogisticRegression(C=0.1, tol=1e-8).fit(standard(pooled), column)
         np.testing.assert_allclose(weight, expected.coef_[0], atol=2e-3)
 
 
@@ -82,12 +82,12 @@ def test_heads_that_are_fitted_together_are_those_fitted_alone(pooled):
         return head_fitting.Sample(vectors, labels, np.ones(rows), heads)
 
     good = [sample(pooled, 3), sample(pooled[:40], 3), sample(pooled, 7), sample(pooled, 1)]
-    bad, *found = head_fitting.fitted_heads(
+    bad, *actual = head_fitting.fitted_heads(
         ANATOMY, HeadFit(), [sample(pooled * torch.nan, 3), *good]
     )
     assert bad["head.bias"].isnan().all()
-    for own, together in zip(good, found, strict=True):
-        tiny.assert_same(together, head_fitting.fitted_heads(ANATOMY, HeadFit(), [own])[0], 1e-5)
+    for one, together in zip(good, actual, strict=True):
+        tiny.assert_same(together, head_fitting.fitted_heads(ANATOMY, HeadFit(), [one])[0], 1e-5)
 
 
 def test_a_regressor_starts_from_ridge(pooled):

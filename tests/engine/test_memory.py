@@ -37,8 +37,8 @@ def test_out_of_memory_it_splits_the_cohort_then_the_batch(passes, limit, last):
     expected = list(engine.train(jobs))
     assert set(passes) == {(4, 32)}
     passes.limit, passes.after = limit, len(passes) + 2  # it strikes in the middle of training
-    for found, weights in zip(list(engine.train(jobs)), expected, strict=True):
-        tiny.assert_same(found, weights)
+    for actual, weights in zip(list(engine.train(jobs)), expected, strict=True):
+        tiny.assert_same(actual, weights)
     assert passes[-1] == last
 
 

@@ -38,8 +38,8 @@ def test_in_a_joint_job_each_row_answers_among_its_own_tasks_outputs():
         F.cross_entropy(logits[11:, 4:], torch.tensor(two.labels), reduction="none"),
     ]
     objective = Supervised([job], engine.base.head, [heads.head_of(weights)], tiny.CPU)
-    found = objective.losses(engine.backend.load([weights], "first"), {0: np.arange(15)}, 0)
-    torch.testing.assert_close(found[0], torch.cat(expected), atol=1e-4, rtol=1e-4)
+    actual = objective.losses(engine.backend.load([weights], "first"), {0: np.arange(15)}, 0)
+    torch.testing.assert_close(actual[0], torch.cat(expected), atol=1e-4, rtol=1e-4)
 
 
 def test_a_joint_job_fits_each_head_and_answers_in_its_own_unit():
@@ -69,7 +69,7 @@ def test_the_masked_loss_is_that_of_the_stock_model(name, tmp_path, monkeypatch)
         [job], Resources(engine.base, engine.recipe, tiny.CPU, None, engine.load_word_head)
     )
     encoders = engine.backend.load([engine.backend.root(0)], "first")
-    found = objective.losses(encoders, {0: np.arange(8)}, step=0)[0]
+    actual = objective.losses(encoders, {0: np.arange(8)}, step=0)[0]
     stock = transformers.AutoModelForMaskedLM.from_pretrained(tmp_path)
     for number, (masked, positions) in enumerate(seen):
         original = job.examples.take(np.array([number])).ids
@@ -77,7 +77,7 @@ def test_the_masked_loss_is_that_of_the_stock_model(name, tmp_path, monkeypatch)
         assert set(np.flatnonzero(masked.ids != original)) <= set(positions)
         logits = padded_logits(stock, masked)[0, positions]
         expected = F.cross_entropy(logits, torch.tensor(original[positions]))
-        torch.testing.assert_close(found[number], expected, atol=1e-4, rtol=1e-4)
+        torch.testing.assert_close(actual[number], expected, atol=1e-4, rtol=1e-4)
     assert sum((masked.ids == 4).sum() for masked, _ in seen) > len(seen) == 8
 
 
@@ -108,6 +108,6 @@ def test_a_task_embedding_is_the_sum_of_pefts_squared_gradients(backend):
     for batch in map(job.examples.take, job.batches):
         loss = F.cross_entropy(padded_logits(model, batch), torch.tensor(batch.labels))
         expected += torch.cat([g.flatten() for g in torch.autograd.grad(loss, adapter)]) ** 2
-    (found,) = engine.fisher([job])
+    (actual,) = engine.fisher([job])
     # The back ends lay the numbers out in their own orders.
-    torch.testing.assert_close(found.sort()[0], expected.sort()[0], atol=1e-6, rtol=1e-3)
+    torch.testing.assert_close(actual.sort()[0], expected.sort()[0], atol=1e-6, rtol=1e-3)

@@ -1,4 +1,4 @@
-"""What a job can learn. A new loss is a module here, and its name in this table."""
+"""The training objectives. To add one, write a module here and list it in `OBJECTIVES`."""
 
 from collections.abc import Callable, Sequence
 from types import MappingProxyType

@@ -13,11 +13,11 @@ from transformers.modeling_outputs import BaseModelOutput
 from tacl_peft.engine.base import SAFELY, Base
 from tacl_peft.engine.hardware import upload
 from tacl_peft.engine.job import Examples, Job
-from tacl_peft.engine.protocols import Encoders, Resources
+from tacl_peft.engine.protocols import Encoders, Objective, Resources
 from tacl_peft.errors import InputError
 
-# BERT's: of a row's words, 15% are asked for. Of those, 80% are masked and 10% swapped.
-_ASKED, _MASKED, _SWAPPED = 0.15, 0.8, 0.1
+# As in BERT, 15% of a row's tokens are predicted. Of those, 80% are masked and 10% randomised.
+_PREDICTED, _MASKED, _RANDOMISED = 0.15, 0.8, 0.1
 
 
 class _NoEncoder(nn.Module):
@@ -26,7 +26,7 @@ class _NoEncoder(nn.Module):
 
 
 def load_word_head(base: Base) -> nn.Module:
-    """Load the masked-language model less its encoder, so `inputs_embeds` are the states."""
+    """Load the masked-language model without its encoder: pass states as `inputs_embeds`."""
     try:
         model, report = AutoModelForMaskedLM.from_pretrained(
             base.name,
@@ -46,52 +46,45 @@ def load_word_head(base: Base) -> nn.Module:
     return model.eval().requires_grad_(False)
 
 
-class MaskedLM:
-    """Hides some of each row's words, and asks for them back."""
+class MaskedLM(Objective):
+    """Masks some of each row's tokens, and predicts them."""
 
     def __init__(self, jobs: Sequence[Job], resources: Resources) -> None:
         tokenizer = resources.base.tokenizer
         self._jobs, self._word_head, self._device = jobs, resources.word_head(), resources.device
-        self._mask, self._special = tokenizer.mask_token_id, tokenizer.all_special_ids
-        self._words = len(tokenizer)
-        self.parameters: list[Tensor] = []
-        self.shared_parameters: list[Tensor] = []
+        self._mask_id, self._special_ids = tokenizer.mask_token_id, tokenizer.all_special_ids
+        self._vocab_size = len(tokenizer)
 
     def losses(self, encoders: Encoders, rows: Mapping[int, np.ndarray], step: int) -> Tensor:
-        most_rows = max(map(len, rows.values()))
-        batches, asked, shares = {}, [], []
-        for line, (member, numbers) in enumerate(rows.items()):
-            job, hidden = self._jobs[member], []
-            for place, number in enumerate(numbers):
-                row = job.examples.take(number[None])
-                # By row, so that a mask depends on neither the cohort nor a split of the batch.
-                masked, positions = self._mask_row(
-                    row, np.random.default_rng([job.seed, step, number])
-                )
-                hidden.append(masked)
-                asked += [(line * most_rows + place, at, row.ids[at]) for at in positions]
-                shares += [1 / len(positions) for _ in positions]
-            batches[member] = Examples.join(hidden)
-        places, positions_asked, words = upload(list(np.array(asked).T), torch.long, self._device)
-        (weights,) = upload([np.array(shares)], torch.float32, self._device)
-        states = encoders.states(batches, training=True)[places, positions_asked].float()
+        max_rows = max(map(len, rows.values()))
+        batches, targets, token_weights = {}, [], []
+        for index, (member, row_ids) in enumerate(rows.items()):
+            job, masked_rows = self._jobs[member], []
+            for slot, row_id in enumerate(row_ids, start=index * max_rows):
+                row = job.examples.take(row_id[None])
+                # Seeded by row, so that a mask depends on neither the cohort nor a batch's split.
+                random = np.random.default_rng([job.seed, step, row_id])
+                masked, chosen = self._mask_row(row, random)
+                masked_rows.append(masked)
+                targets += [(slot, position, row.ids[position]) for position in chosen]
+                token_weights += [1 / len(chosen) for _ in chosen]
+            batches[member] = Examples.join(masked_rows)
+        slots, positions, labels = upload(list(np.array(targets).T), torch.long, self._device)
+        (weights,) = upload([np.array(token_weights)], torch.float32, self._device)
+        states = encoders.states(batches)[slots, positions].float()
         logits = self._word_head(inputs_embeds=states[None]).logits[0]
         # Not `cross_entropy`, which torch's deterministic mode may refuse on CUDA.
-        losses = -logits.log_softmax(1).gather(1, words[:, None])[:, 0] * weights
-        return (
-            losses.new_zeros(len(rows) * most_rows).index_add(0, places, losses).view(-1, most_rows)
-        )
+        losses = -logits.log_softmax(1).gather(1, labels[:, None])[:, 0] * weights
+        return losses.new_zeros(len(rows) * max_rows).index_add(0, slots, losses).view(-1, max_rows)
 
     def _mask_row(self, row: Examples, random: np.random.Generator) -> tuple[Examples, np.ndarray]:
-        words = np.flatnonzero(~np.isin(row.ids, self._special))
+        """Return the corrupted row, and the positions to predict."""
+        words = np.flatnonzero(~np.isin(row.ids, self._special_ids))
         if not len(words):
             words = np.arange(len(row.ids))
-        positions = random.permutation(words)[: max(1, round(_ASKED * len(words)))]
+        positions = random.permutation(words)[: max(1, round(_PREDICTED * len(words)))]
         ids, draws = row.ids.copy(), random.random(len(positions))
-        swapped = positions[draws > 1 - _SWAPPED]
-        ids[positions[draws < _MASKED]] = self._mask
-        ids[swapped] = random.integers(self._words, size=len(swapped))
+        randomised = positions[draws > 1 - _RANDOMISED]
+        ids[positions[draws < _MASKED]] = self._mask_id
+        ids[randomised] = random.integers(self._vocab_size, size=len(randomised))
         return replace(row, ids=ids), positions
-
-    def weights(self, member: int) -> dict[str, Tensor]:
-        return {}

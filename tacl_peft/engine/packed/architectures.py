@@ -1,4 +1,4 @@
-"""What differs among the encoders that the packed back end runs."""
+"""Module names for each encoder architecture that the packed back end supports."""
 
 from dataclasses import dataclass
 from types import MappingProxyType
@@ -7,7 +7,7 @@ from typing import Any
 
 @dataclass(frozen=True)
 class PostNorm:
-    """BERT's kind of layer, with learned positions. The fields name its modules."""
+    """A BERT-style layer: post-norm, with learned positions. The strings are module paths."""
 
     layers: str
     query: str
@@ -24,7 +24,7 @@ class PostNorm:
 
 @dataclass(frozen=True)
 class PreNorm:
-    """ModernBERT's kind of layer: rotary positions, and a window in some layers."""
+    """A ModernBERT-style layer: pre-norm, rotary positions, sliding windows in some layers."""
 
     layers: str
     query_key_value: str

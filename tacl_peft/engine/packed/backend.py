@@ -1,7 +1,6 @@
-"""A cohort's adapters in one tensor, over one frozen base."""
+"""The packed back end: all of a cohort's adapters in one tensor, over one frozen base."""
 
 from collections.abc import Sequence
-from functools import partial
 
 import torch
 from torch import Tensor
@@ -37,14 +36,8 @@ class Packed:
     ) -> "PackedEncoders":
         return PackedEncoders(self, weights, pooling)
 
-    def encode(
-        self, adapters: Tensor, layout: Layout, vectors: Weights = NO_VECTORS, firsts: bool = False
-    ) -> Tensor:
-        """Map adapters by block, if any, to the last layer's states: all, or each row's first."""
-        named = self.named(adapters) if adapters.numel() else {}
-        return Forward(self.model, named, layout, vectors).states(firsts)
-
     def named(self, flat: Tensor) -> dict[str, Tensor]:
+        """View flat adapters, [..., parameters], as named tensors."""
         parts = flat.split([shape.numel() for shape in self.shapes.values()], dim=-1)
         return {
             name: part.unflatten(-1, shape)
@@ -53,37 +46,39 @@ class Packed:
 
 
 class PackedEncoders:
-    """The adapters are one [members, numbers] tensor, so that clipping and AdamW are few calls."""
+    """Holds the adapters as one [members, parameters] tensor, so clipping and AdamW are cheap."""
 
     def __init__(self, backend: Packed, weights: Sequence[Weights], pooling: Pooling) -> None:
         self._backend, self._pooling = backend, pooling
-        flat = torch.empty(len(weights), 0)  # the base alone needs no products with zeros
+        flat = torch.empty(len(weights), 0)  # without adapters, the LoRA products are skipped
         if any(weights):
-            members = [_rank_first(own or backend.root(0)) for own in weights]
-            parts = [own[name].flatten() for own in members for name in backend.shapes]
+            members = [_rank_first(adapter or backend.root(0)) for adapter in weights]
+            parts = [adapter[name].flatten() for adapter in members for name in backend.shapes]
             flat = torch.cat(parts).view(len(weights), -1)
         self._flat = flat.to(backend.device).requires_grad_()
         self.parameters = [self._flat]
 
     def features(self, batches: Batches, training: bool, vectors: Weights = NO_VECTORS) -> Tensor:
         layout, config = Layout.of(batches, self._backend.device), self._backend.model.config
-        encode = partial(self._backend.encode, self._by_block(layout), layout, vectors)
         if self._pooling == "mean":
-            found = pooled(layout.to_rows(encode()), layout.row_mask, self._pooling, config)
-        elif layout.has_fixed_shapes:  # its shape must not depend on the number of rows
-            found = encode().index_select(0, layout.cls_tokens)
+            states = layout.to_rows(self._encode(layout, vectors))
+            features = pooled(states, layout.row_mask, self._pooling, config)
+        elif layout.has_fixed_shapes:  # `cls_only` would make shapes depend on the number of rows
+            features = self._encode(layout, vectors).index_select(0, layout.cls_tokens)
         else:
-            found = encode(firsts=True)
-        return found.float().unflatten(0, (len(batches), -1))
+            features = self._encode(layout, vectors, cls_only=True)
+        return features.float().unflatten(0, (len(batches), -1))
 
-    def states(self, batches: Batches, training: bool) -> Tensor:
+    def states(self, batches: Batches) -> Tensor:
         layout = Layout.of(batches, self._backend.device)
-        return layout.to_rows(self._backend.encode(self._by_block(layout), layout))
+        return layout.to_rows(self._encode(layout, NO_VECTORS))
 
-    def _by_block(self, layout: Layout) -> Tensor:
-        # A and B each take the root of LoRA's scale, so that no layer has to apply it.
-        scaled = self._flat * self._backend.lora.scale**0.5
-        return ByBlock.apply(scaled, layout, self._backend.dtype)
+    def _encode(self, layout: Layout, vectors: Weights, cls_only: bool = False) -> Tensor:
+        backend = self._backend
+        # A and B each take the square root of LoRA's scale, so that no layer has to apply it.
+        by_block = ByBlock.apply(self._flat * backend.lora.scale**0.5, layout, backend.dtype)
+        adapters = backend.named(by_block) if by_block.numel() else {}
+        return Forward(backend.model, adapters, layout, vectors).states(cls_only)
 
     def weights(self, member: int) -> dict[str, Tensor]:
         named = self._backend.named(self._flat.detach()[member].cpu())

@@ -1,9 +1,10 @@
-"""One pass of a cohort's tokens through the base.
+"""The packed forward pass: a whole cohort's tokens through the base, with per-member LoRA.
 
-It reads the stock model's weights and changes nothing in it. With `cls_only`, the last layer
-computes keys and values for all tokens, and the rest for each row's first token alone.
+It reads the stock model's modules and never modifies them. With `cls_only`, the last layer computes
+keys and values for all tokens, and everything else only for each row's first token.
 """
 
+from functools import cache, partial
 from operator import attrgetter
 from typing import Any
 
@@ -20,11 +21,12 @@ from tacl_peft.engine.task_vectors import added
 
 class Forward:
     def __init__(self, model: Any, adapters: Weights, layout: Layout, vectors: Weights) -> None:
-        """Set up a pass. `adapters` have a leading axis of blocks, and `vectors` one of rows."""
+        """Set up a pass. `adapters` are [blocks, ...], and task `vectors` are [rows, out]."""
         self._model, self._encoder, self._config = model, model.base_model, model.config
         self._names = ARCHITECTURES[model.config.model_type]
         self._adapters, self._layout, self._vectors = adapters, layout, vectors
-        self._attentions: dict[tuple[bool, int | None], Attention] = {}
+        # Cached, so that each attention mask is built once for all layers.
+        self._attention = cache(partial(Attention, layout, model.config.num_attention_heads))
 
     def states(self, cls_only: bool) -> Tensor:
         """Run all the layers, to [tokens, width], or with `cls_only` to [rows, width]."""
@@ -46,11 +48,13 @@ class Forward:
             key, value = self._linear(layer, names.key, x), self._linear(layer, names.value, x)
             if last:
                 x = x.index_select(0, layout.cls_tokens)
-            mixed = self._attend(self._linear(layer, names.query, x, last), key, value, last)
-            x = self._linear(layer, names.attention_output, mixed, last).add_(x)
+            attention = self._attention(key.dtype, last, None)
+            attended = attention(self._linear(layer, names.query, x, last), key, value)
+            x = self._linear(layer, names.attention_output, attended, last).add_(x)
             x = self._module(layer, names.attention_norm)(x)
-            wide = self._module(layer, names.activation)(self._linear(layer, names.ffn_in, x, last))
-            x = self._linear(layer, names.ffn_out, wide, last).add_(x)
+            hidden = self._linear(layer, names.ffn_in, x, last)
+            hidden = self._module(layer, names.activation)(hidden)
+            x = self._linear(layer, names.ffn_out, hidden, last).add_(x)
             x = self._module(layer, names.output_norm)(x)
         return x
 
@@ -67,16 +71,14 @@ class Forward:
             query, key, value = self._linear(layer, names.query_key_value, normed).chunk(3, dim=1)
             query, key = _rotate(query, *rotations[kind]), _rotate(key, *rotations[kind])
             if last:
-                x, query = (
-                    x.index_select(0, layout.cls_tokens),
-                    query.index_select(0, layout.cls_tokens),
-                )
+                x = x.index_select(0, layout.cls_tokens)
+                query = query.index_select(0, layout.cls_tokens)
             window = config.local_attention // 2 if kind == "sliding_attention" else None
-            mixed = self._attend(query, key, value, last, window)
-            x = self._linear(layer, names.attention_output, mixed, last).add_(x)
+            attended = self._attention(query.dtype, last, window)(query, key, value)
+            x = self._linear(layer, names.attention_output, attended, last).add_(x)
             normed = self._module(layer, names.ffn_norm)(x)
-            wide, gate = self._linear(layer, names.ffn_in, normed, last).chunk(2, dim=1)
-            gated = self._module(layer, names.activation)(wide) * gate
+            hidden, gate = self._linear(layer, names.ffn_in, normed, last).chunk(2, dim=1)
+            gated = self._module(layer, names.activation)(hidden) * gate
             x = self._linear(layer, names.ffn_out, gated, last).add_(x)
         return self._encoder.final_norm(x)
 
@@ -95,8 +97,8 @@ class Forward:
         frozen, path = self._module(layer, name), f"{self._names.layers}.{layer}.{name}"
         if f"{path}.lora_A" in self._adapters:
             down, up = self._adapters[f"{path}.lora_A"], self._adapters[f"{path}.lora_B"]
-            if cls_only:  # now each member's rows are one block
-                down, up = (own.index_select(0, self._layout.first_blocks) for own in (down, up))
+            if cls_only:  # `x` now has one block per member
+                down, up = (t.index_select(0, self._layout.first_blocks) for t in (down, up))
             out = LoraLinear.apply(x, frozen.weight, frozen.bias, down, up)
         else:
             out = frozen(x)
@@ -104,26 +106,17 @@ class Forward:
             return out
         return out + (self._vectors[path] if cls_only else self._by_token(path)).to(out.dtype)
 
-    def _attend(
-        self, query: Tensor, key: Tensor, value: Tensor, firsts: bool, window: int | None = None
-    ) -> Tensor:
-        if (firsts, window) not in self._attentions:
-            heads = self._config.num_attention_heads
-            attention = Attention(self._layout, heads, query.dtype, firsts, window)
-            self._attentions[firsts, window] = attention
-        return self._attentions[firsts, window](query, key, value)
-
 
 def _rotate(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
-    """Turn `x` [tokens, width] by position. `cos` and `sin` are [1, tokens, width / heads]."""
+    """Apply rotary embeddings to [tokens, width]. `cos`, `sin`: [1, tokens, width / heads]."""
     heads = x.unflatten(1, (-1, cos.shape[2]))
     front, back = heads.chunk(2, dim=2)
-    turned = torch.cat([-back, front], dim=2)
-    return torch.addcmul(heads * cos[0, :, None], turned, sin[0, :, None]).flatten(1)
+    rotated = torch.cat([-back, front], dim=2)
+    return torch.addcmul(heads * cos[0, :, None], rotated, sin[0, :, None]).flatten(1)
 
 
 class ByBlock(torch.autograd.Function):
-    """Gives each block its owner's adapters: [members, numbers] to [blocks, numbers]."""
+    """Copies each member's adapter to its blocks: [members, parameters] to [blocks, parameters]."""
 
     @staticmethod
     def forward(ctx: Any, adapters: Tensor, layout: Layout, dtype: torch.dtype) -> Tensor:
@@ -132,17 +125,17 @@ class ByBlock(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
-        # In fp32, since there can be many, and in order, which `index_add_` is not on a GPU.
+        # Sum in fp32, as blocks can be many. `index_add_` would not be deterministic on a GPU.
         sums = grads[0].new_zeros(ctx.shape, dtype=torch.float32)
-        for member, own in zip(ctx.blocks, grads[0].split([*ctx.blocks.values()]), strict=True):
-            torch.sum(own, 0, dtype=torch.float32, out=sums[member])
+        for member, grad in zip(ctx.blocks, grads[0].split([*ctx.blocks.values()]), strict=True):
+            torch.sum(grad, 0, dtype=torch.float32, out=sums[member])
         return sums, None, None
 
 
 class LoraLinear(torch.autograd.Function):
-    """One function, so that each LoRA product adds into the base's result in place.
+    """A frozen linear layer plus per-block LoRA, fused so that LoRA adds to its output in place.
 
-    The rank is always the leading axis of a thin product, which on a CPU is twice as fast.
+    The low-rank products always have the rank as their leading axis: twice as fast on a CPU.
     """
 
     @staticmethod
@@ -157,7 +150,7 @@ class LoraLinear(torch.autograd.Function):
         low = down.bmm(_blocks(x, down).mT)  # [blocks, rank, block]
         ctx.save_for_backward(x, weight, down, up, low)
         if bias is not None and x.device.type == "cpu":
-            # A CPU spends a whole pass over the result on the bias. As one more rank it is free.
+            # On a CPU the bias costs a pass over the output. As an extra LoRA rank it is free.
             low = F.pad(low, (0, 0, 0, 1), value=1.0)
             up, bias = torch.cat([up, bias.expand(len(up), 1, -1)], dim=1), None
         out = F.linear(x, weight, bias)
@@ -181,7 +174,7 @@ def _blocks(x: Tensor, adapters: Tensor) -> Tensor:
 
 
 class Attention:
-    """Every token attends to its row, or with `cls_only` each row's first token does.
+    """Self-attention within each row. With `cls_only`, only each row's first token is a query.
 
     `window` is the greatest distance at which two tokens see each other.
     """
@@ -190,8 +183,8 @@ class Attention:
         self, layout: Layout, heads: int, dtype: torch.dtype, cls_only: bool, window: int | None
     ) -> None:
         self._layout, self._heads, self._firsts_only = layout, heads, cls_only
-        self._arranged = layout.to_rows if cls_only else layout.to_lines
-        positions = self._arranged(layout.positions)
+        self._arrange = layout.to_rows if cls_only else layout.to_lines
+        positions = self._arrange(layout.positions)
         if cls_only:
             allowed, distances = layout.row_mask[:, None], positions[:, None]
         else:
@@ -202,17 +195,17 @@ class Attention:
         self._bias = torch.where(allowed, 0.0, -torch.inf).to(dtype)[:, None]
 
     def __call__(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-        """Attend. All are [tokens, width]; with `cls_only`, query and result have one a row."""
+        """All are [tokens, width]. With `cls_only`, the query and result are [rows, width]."""
         key, value = self._by_head(key), self._by_head(value)
         if self._firsts_only:
             query = query.view(len(query), self._heads, 1, -1)
             return _attend(query, key, value, self._bias).reshape(len(query), -1)
-        mixed = _attend(self._by_head(query), key, value, self._bias)
-        return self._layout.from_lines(mixed.transpose(1, 2).flatten(2))
+        attended = _attend(self._by_head(query), key, value, self._bias)
+        return self._layout.from_lines(attended.transpose(1, 2).flatten(2))
 
     def _by_head(self, x: Tensor) -> Tensor:
         """Map [tokens, width] to [lines or rows, heads, their tokens, width / heads]."""
-        return self._arranged(x).unflatten(2, (self._heads, -1)).transpose(1, 2)
+        return self._arrange(x).unflatten(2, (self._heads, -1)).transpose(1, 2)
 
 
 def _attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor) -> Tensor:
