@@ -9,7 +9,7 @@ import pytest
 
 import tacl_peft
 from tacl_peft import InputError
-from tacl_peft.data.reading import expansion
+from tacl_peft.data.reading import files
 from tacl_peft.data.reading.files import read_file
 from tacl_peft.views.terminal import inspection_table
 from tests import tiny
@@ -258,7 +258,7 @@ def test_predict_takes_the_sheet_that_inspect_takes(model):
 
 
 def test_a_file_that_expands_past_the_limit_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(expansion, "_ALWAYS_BYTES", 10_000)
+    monkeypatch.setattr(files, "_ALWAYS_ALLOWED_BYTES", 10_000)
     rows = b"text,label\n" + b"a b,c\n" * 100_000
     (tmp_path / "a.csv.gz").write_bytes(gzip.compress(rows))
     with zipfile.ZipFile(tmp_path / "a.xlsx", "w", zipfile.ZIP_DEFLATED) as book:

@@ -1,1 +1,1 @@
-"""From a file to a table, and from a table to a task and its rows."""
+"""Read a file into a table, then infer the task and its labelled rows from the table."""

@@ -1,4 +1,4 @@
-"""From a table to a task and its labelled rows."""
+"""Turn a table into a task and its labelled rows, for training or for testing."""
 
 from dataclasses import replace
 
@@ -14,58 +14,60 @@ from tacl_peft.data.reading.label_kind import (
     holds_lists,
     infer_kind,
     label_lines,
+    merge_flag_columns,
     refuse_spaced_tags,
-    with_gathered_columns,
-    with_points,
+    with_decimal_points,
 )
 from tacl_peft.data.reading.table import Table, text_of
 from tacl_peft.data.spellings import LabelColumn, class_key, number_in
 from tacl_peft.data.task import Rows, Task, Texts
 from tacl_peft.errors import InputError, NeedsHintError, some_of
 
-_WITHHELD = "-1"
+_WITHHELD = "-1"  # the label that public data sets give their hidden test rows
 _TOTALS = ("total", "grand total", "sum")
 _FAILED_FORMULAS = frozenset({"#N/A", "#NAME?", "#REF!", "#VALUE!", "#DIV/0!", "#NUM!"})
 
 
 def read_task(name: str, table: Table, hints: Hints) -> tuple[Task, Rows]:
-    """Work out the task that a training table holds."""
-    table, hints = with_gathered_columns(table, hints)
+    """Infer the task from a training table, and return it with the labelled rows."""
+    table, hints = merge_flag_columns(table, hints)
     label = columns.label_column(table, hints)
     texts = columns.text_columns(table, hints.text, label)
     if label in texts:
         raise InputError(f"The column {label!r} of {table.source} cannot be both text and label.")
     if not hints.kind and holds_lists(table.columns[label]):
         hints = replace(hints, kind="multilabel")
-    named = () if hints.kind == "regression" else tuple(table.classes.get(label, hints.classes))
-    rows, column, lines = _complete_rows(table, texts, label, named, hints)
+    classes = () if hints.kind == "regression" else tuple(table.classes.get(label, hints.classes))
+    rows, column, lines = _complete_rows(table, texts, label, classes, hints)
     kind: Kind
     if hints.kind == "multilabel":
-        kind = _multilabel(column, named)
-    elif hints.kind == "classification" or named:
-        kind = Classification(named or classes_in(column))
+        kind = _multilabel_kind(column, classes)
+    elif hints.kind == "classification" or classes:
+        kind = Classification(classes or classes_in(column))
     else:
-        column = replace(column, cells=with_points(column.cells, hints.kind == "regression"))
+        column = replace(
+            column, cells=with_decimal_points(column.cells, hints.kind == "regression")
+        )
         kind = Regression() if hints.kind else infer_kind(column)
         refuse_spaced_tags(column)
     metric = choose_metric(name, hints.metric, kind.metrics())
-    task = Task(name, kind, metric, texts, label, _joining_order(texts, rows))
-    found = _labelled(task, rows, column, lines)
-    if is_constant(found.labels):
-        only = column.cells[0].replace("\n", "; ")
+    task = Task(name, kind, metric, texts, label, _join_order(texts, rows))
+    labelled = _encode_rows(task, rows, column, lines)
+    if is_constant(labelled.labels):
+        only_label = column.cells[0].replace("\n", "; ")
         raise NeedsHintError(
-            f"{table.source} has one class only: every {label!r} is {only!r}. "
+            f"{table.source} has one class only: every {label!r} is {only_label!r}. "
             "Add rows with other labels, or name another column with --label."
         )
-    return task, found
+    return task, labelled
 
 
-def _multilabel(column: LabelColumn, named: tuple[str, ...]) -> Multilabel:
-    _, each = column.one_by_one()
-    if not any("\n" in cell for cell in column.cells):  # else the labels are parted already
-        refuse_spaced_tags(each)
-    occurring, known = classes_in(each), set(map(class_key, named))
-    kind = Multilabel((*named, *(own for own in occurring if class_key(own) not in known)))
+def _multilabel_kind(column: LabelColumn, declared: tuple[str, ...]) -> Multilabel:
+    _, single_labels = column.one_by_one()
+    if not any("\n" in cell for cell in column.cells):  # otherwise they are already split
+        refuse_spaced_tags(single_labels)
+    occurring, known = classes_in(single_labels), set(map(class_key, declared))
+    kind = Multilabel((*declared, *(name for name in occurring if class_key(name) not in known)))
     if len(occurring) < 2:
         raise NeedsHintError(
             f"Several labels a row need at least two that occur, and {column.name!r} of "
@@ -73,7 +75,7 @@ def _multilabel(column: LabelColumn, named: tuple[str, ...]) -> Multilabel:
             "For one that a row has or lacks, write yes or no, and give --kind classification."
         )
     keys = set(map(class_key, occurring))
-    if absent := [repr(own) for own in named if class_key(own) not in keys]:
+    if absent := [repr(name) for name in declared if class_key(name) not in keys]:
         log.warning(
             f"In {column.source}, the label {some_of(absent)} never occurs, so it is not learnt."
         )
@@ -81,34 +83,34 @@ def _multilabel(column: LabelColumn, named: tuple[str, ...]) -> Multilabel:
 
 
 def read_test(task: Task, table: Table, hints: Hints) -> Rows:
-    """Read rows to score on, under the classes that `task` was trained with."""
+    """Read test rows, and encode their labels with the classes that `task` was trained on."""
     if not hints.label and _has_label(table, task):
         hints = replace(hints, label=task.label_column)
     hints = replace(hints, kind=task.kind.name)
-    table, hints = with_gathered_columns(table, hints)
+    table, hints = merge_flag_columns(table, hints)
     label = columns.label_column(table, hints)
     texts = texts_for(task, table, hints.text, label)
     classes = task.kind.classes
-    named = tuple(table.classes.get(label, hints.classes)) if classes else ()
-    rows, column, lines = _complete_rows(table, texts, label, named, hints)
+    declared = tuple(table.classes.get(label, hints.classes)) if classes else ()
+    rows, column, lines = _complete_rows(table, texts, label, declared, hints)
     if None not in map(number_in, classes) and not task.kind.several:
-        column = replace(column, cells=with_points(column.cells, not classes))
-    found = _labelled(task, rows, column, lines)
-    _check_unseen(task, found, table.source)
-    return found
+        column = replace(column, cells=with_decimal_points(column.cells, not classes))
+    labelled = _encode_rows(task, rows, column, lines)
+    _check_unseen(task, labelled, table.source)
+    return labelled
 
 
 def _has_label(table: Table, task: Task) -> bool:
-    """Say whether a table has the task's label column, or all of its columns of 0 and 1."""
-    parted = task.label_column.split(",") if task.kind.several else []
-    return bool(
-        columns.find(table, [task.label_column]) or (parted and columns.find(table, parted))
-    )
+    """Say whether a table has the task's label column, or all of its 0/1 label columns."""
+    if columns.find(table, [task.label_column]):
+        return True
+    return task.kind.several and bool(columns.find(table, task.label_column.split(",")))
 
 
 def _check_unseen(task: Task, rows: Rows, source: str) -> None:
+    """Warn about test labels that training never saw. Raise if there are no others."""
     other, in_scope = task.other_among(rows.unseen), len(task.in_scope(rows))
-    if not (unseen := [name for place, name in enumerate(rows.unseen) if place != other]):
+    if not (unseen := [name for index, name in enumerate(rows.unseen) if index != other]):
         return
     names, known = ", ".join(map(repr, unseen[:10])), task.kind.counts(rows.labels).sum()
     if not known:
@@ -116,21 +118,21 @@ def _check_unseen(task: Task, rows: Rows, source: str) -> None:
             f"{source} has the labels {names}, and none of those of {task.name}: "
             f"{', '.join(task.kind.classes[:10])}. Use the same labels in both."
         )
-    fate = f"Their {in_scope - known} rows count as wrong"
+    consequence = f"Their {in_scope - known} rows count as wrong"
     if task.kind.several:
-        fate = "They count as missed"
+        consequence = "They count as missed"
     elif not task.other:
-        fate += ". If one stands for rows that are out of scope, name it with --other"
-    log.warning(f"{source} has labels that training never saw: {names}. {fate}.")
+        consequence += ". If one stands for rows that are out of scope, name it with --other"
+    log.warning(f"{source} has labels that training never saw: {names}. {consequence}.")
 
 
 def texts_for(task: Task, table: Table, named: tuple[str, ...], label: str | None) -> Texts:
-    """Give the columns of another table that stand for the task's texts."""
-    wanted, same = task.text_columns, columns.find(table, task.text_columns)
-    given = set(map(str.casefold, named))
-    if given and given < set(map(str.casefold, wanted)):
-        # The user has said which columns there are. No column has the empty name.
-        return tuple(columns.require(table, n) if n.casefold() in given else "" for n in wanted)
+    """Match the task's text columns to those of another table. `named` comes from --text."""
+    wanted, matches = task.text_columns, columns.find(table, task.text_columns)
+    keys = set(map(str.casefold, named))
+    if keys and keys < set(map(str.casefold, wanted)):
+        # The user named a subset. The others become "", which `Table.texts` reads as empty.
+        return tuple(columns.require(table, n) if n.casefold() in keys else "" for n in wanted)
     absent = [name for name in wanted if not columns.find(table, [name])]
     if not named and absent and len(absent) < len(wanted):
         raise NeedsHintError(
@@ -138,7 +140,7 @@ def texts_for(task: Task, table: Table, named: tuple[str, ...], label: str | Non
             f"that stand for {', '.join(wanted)} with --text. Or add it, or give "
             f"--text {','.join(name for name in wanted if name not in absent)} to read it as empty."
         )
-    texts = same if same and not named else columns.text_columns(table, named, label)
+    texts = matches if matches and not named else columns.text_columns(table, named, label)
     if len(texts) != len(wanted):
         raise InputError(
             f"{task.name} has the text columns {', '.join(wanted)}, but in "
@@ -147,8 +149,8 @@ def texts_for(task: Task, table: Table, named: tuple[str, ...], label: str | Non
     return texts
 
 
-def _joining_order(names: Texts, rows: list[Texts]) -> tuple[str, ...]:
-    """Put the shortest columns first, so that a long one does not push them past the cut."""
+def _join_order(names: Texts, rows: list[Texts]) -> tuple[str, ...]:
+    """Order three or more text columns shortest first, so truncation cuts only the long ones."""
     if len(names) < 3:
         return ()
     longest = {name: max(len(row[n]) for row in rows) for n, name in enumerate(names)}
@@ -156,15 +158,15 @@ def _joining_order(names: Texts, rows: list[Texts]) -> tuple[str, ...]:
 
 
 def _complete_rows(
-    table: Table, texts: Texts, label: str, named: tuple[str, ...], hints: Hints
+    table: Table, texts: Texts, label: str, classes: tuple[str, ...], hints: Hints
 ) -> tuple[list[Texts], LabelColumn, np.ndarray]:
-    """Give the rows that have a text and a label, those labels, and their lines."""
-    several, names = hints.kind == "multilabel", _names_of_cells(named)
+    """Keep the rows that have a text and a label. Return their texts, labels and line numbers."""
+    several, names = hints.kind == "multilabel", _cell_to_label(classes)
     cells = (
         label_lines(table.columns[label], names) if several else _label_cells(table, label, names)
     )
     rows = table.texts(texts)
-    has_label = several or np.fromiter(map(bool, cells), bool)  # of several, none is an answer too
+    has_label = several or np.fromiter(map(bool, cells), bool)  # a multilabel row may have none
     complete = np.fromiter(map(hints.has_text, rows), bool) & has_label
     if not complete.any():
         raise InputError(
@@ -173,7 +175,7 @@ def _complete_rows(
     if not complete.all():
         skipped = table.place(np.flatnonzero(~complete).tolist())
         log.warning(f"Skipped {skipped} of {table.source}: a text or the label is missing.")
-    if _is_total(rows, cells):
+    if _ends_in_total(rows, cells):
         complete[-1] = False
         log.warning(f"Skipped {table.place([len(rows) - 1])} of {table.source}: it is a total.")
     kept = np.flatnonzero(complete)
@@ -183,23 +185,23 @@ def _complete_rows(
     return rows, column, table.numbers()[kept]
 
 
-def _is_total(rows: list[Texts], cells: list[str]) -> bool:
-    """Say whether the last row sums up a spreadsheet."""
+def _ends_in_total(rows: list[Texts], cells: list[str]) -> bool:
+    """Say whether the last row is the "Total" row of a spreadsheet."""
     is_named = rows[-1][0].casefold().rstrip(":") in _TOTALS
     is_number = number_in(cells[-1].replace(",", ".")) is not None
     return is_named and is_number and len(rows) > 2 and cells.count(cells[-1]) == 1
 
 
-def _names_of_cells(named: tuple[str, ...]) -> dict[str, str]:
-    """Give the label that a cell stands for, where that is not the cell itself."""
+def _cell_to_label(classes: tuple[str, ...]) -> dict[str, str]:
+    """Map class ids to the names in `classes`, and cells that mean "no label" to ""."""
     names = dict.fromkeys(_FAILED_FORMULAS, "")
-    if named:
-        names |= {_WITHHELD: ""} | {str(number): name for number, name in enumerate(named)}
+    if classes:
+        names |= {_WITHHELD: ""} | {str(number): name for number, name in enumerate(classes)}
     return names
 
 
 def _label_cells(table: Table, label: str, names: dict[str, str]) -> list[str]:
-    """Give each row's label as text, which is empty where it has none."""
+    """Return each row's single label as text, or "" if it has none."""
     cells = []
     for row, cell in enumerate(table.columns[label]):
         if isinstance(cell, list | dict | np.ndarray):
@@ -218,6 +220,6 @@ def _label_cells(table: Table, label: str, names: dict[str, str]) -> list[str]:
     return [names.get(cell, cell) for cell in cells]
 
 
-def _labelled(task: Task, cells: list[Texts], column: LabelColumn, lines: np.ndarray) -> Rows:
+def _encode_rows(task: Task, cells: list[Texts], column: LabelColumn, lines: np.ndarray) -> Rows:
     labels, unseen = task.kind.encode(column)
     return Rows(list(map(task.texts_of, cells)), labels, task.kind, unseen, lines)
