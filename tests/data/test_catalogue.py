@@ -368,7 +368,7 @@ def test_what_was_fetched_loads_again_with_no_request_and_offline(hub):
 @pytest.mark.parametrize("fault", [{"hung": True}, {"status": 503}], ids=["silent", "down"])
 def test_a_hub_that_is_out_of_reach_is_not_waited_for_task_by_task(hub, monkeypatch, fault):
     vars(hub).update(fault)
-    monkeypatch.setattr(downloads, "_PATIENCE_SECONDS", 0.1)
+    monkeypatch.setattr(downloads, "_TIMEOUT_SECONDS", 0.1)
     for name in DEFAULT_SOURCES:
         with pytest.raises(InputError, match=rf"(?s)cannot be reached.*FOLDER/{name}"):
             read(name)

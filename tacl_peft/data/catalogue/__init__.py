@@ -1,1 +1,1 @@
-"""The public tasks that have names of their own, on the Hub or in local copies."""
+"""The catalogue of public tasks that can be loaded by name, from the Hub or a local copy."""

@@ -1,4 +1,4 @@
-"""Where a public task's files come from: the Hub, GitHub, or a local copy."""
+"""Locate the files of a public task: download them from the Hub or GitHub, or find a local copy."""
 
 import os
 import re
@@ -16,12 +16,21 @@ from tacl_peft.data.reading.files import is_data, stem_of
 from tacl_peft.errors import InputError, cause_of, status_of, suggest
 from tacl_peft.files import written_whole
 
+Local = Mapping[str, str] | str | None  # a path for each public task, or one folder of copies
+
+LOCAL_VARIABLE = "TACL_PEFT_LOCAL"
 _GITHUB = "https://raw.githubusercontent.com"
-_PATIENCE_SECONDS, _FIRST_WAIT_SECONDS, _RETRIES = 5, 1.0, 3
+_TIMEOUT_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class Copy:
+    origin: Literal["file", "hf", "folder"]
+    location: str
 
 
 def fetch(files: Files, split: str) -> Path:
-    """Download a split's file. One in the cache costs no request, so it loads offline too."""
+    """Download a split's file. A cached file needs no request, so it also loads offline."""
     download = _from_github if files.host == "github" else _from_hub
     return download(files.repository, files.revision, files.by_split[split])
 
@@ -33,13 +42,13 @@ def _from_hub(repository: str, revision: str, path: str) -> Path:
     cached = try_to_load_from_cache(repository, path, revision=revision, repo_type="dataset")
     if isinstance(cached, str):
         return Path(cached)
-    _check_reach("The Hub", constants.ENDPOINT)
+    _check_reachable("The Hub", constants.ENDPOINT)
     download = partial(hf_hub_download, repository, path, revision=revision, repo_type="dataset")
     try:
         return Path(download())
     except LocalEntryNotFoundError:
-        raise  # the client has tried again already
-    except Exception as error:  # which it does not after a server error on the file's own request
+        raise  # the client has already retried
+    except Exception as error:  # it does not retry a 5xx on the file request, so retry once here
         if (status_of(error) or 0) < HTTPStatus.INTERNAL_SERVER_ERROR:
             raise
         return Path(download())
@@ -50,7 +59,7 @@ def _from_github(repository: str, commit: str, path: str) -> Path:
 
     cached = Path(constants.HF_ASSETS_CACHE, "tacl-peft", repository, commit, path)
     if not cached.is_file():
-        _check_reach("GitHub", _GITHUB)
+        _check_reachable("GitHub", _GITHUB)
         response = _request("GET", f"{_GITHUB}/{repository}/{commit}/{path}")
         response.raise_for_status()
         with written_whole(cached) as temporary:
@@ -59,54 +68,42 @@ def _from_github(repository: str, commit: str, path: str) -> Path:
 
 
 def _request(method: Literal["GET", "HEAD"], url: str) -> Any:
-    """Ask, and ask again after a failure that may pass."""
+    """Send a request, and retry transient failures with exponential backoff."""
     from huggingface_hub.utils import http_backoff
 
-    waits: dict[str, Any] = {"max_retries": _RETRIES, "base_wait_time": _FIRST_WAIT_SECONDS}
-    return http_backoff(method, url, timeout=_PATIENCE_SECONDS, **waits)
+    return http_backoff(method, url, timeout=_TIMEOUT_SECONDS, max_retries=3, base_wait_time=1.0)
 
 
-def _check_reach(name: str, address: str) -> None:
-    if fault := _outage(address, minute=int(time.monotonic() // 60)):
-        raise ConnectionError(f"{name} cannot be reached: {fault}")
+def _check_reachable(name: str, address: str) -> None:
+    if cause := _outage(address, minute=int(time.monotonic() // 60)):
+        raise ConnectionError(f"{name} cannot be reached: {cause}")
 
 
 @lru_cache(maxsize=2)
 def _outage(address: str, minute: int) -> str | None:
-    """Say why a host is down, if it is. One check a minute spares each file its own retries."""
+    """Return why a host is down, or None. Cached per `minute`, so not every file retries."""
     try:
         _request("HEAD", address)
-    except Exception as error:  # each version of the client has its own HTTP library
+    except Exception as error:  # the HTTP library depends on the client's version
         return cause_of(error)
     return None
 
 
 def split_repository(location: str) -> tuple[str, str | None]:
-    """Split `REPO:CONFIG`. A colon that a slash follows belongs to a Windows drive."""
+    """Split `REPO:CONFIG`. A colon with a slash after it belongs to a Windows drive."""
     match = re.fullmatch(r"(.+):([^:/\\]+)", location)
     return (match[1], match[2]) if match else (location, None)
 
 
-LOCAL_VARIABLE = "TACL_PEFT_LOCAL"
-
-Local = Mapping[str, str] | str | None  # a TASK for each of some public tasks, or one folder
-
-
-@dataclass(frozen=True)
-class Copy:
-    origin: Literal["file", "hf", "folder"]
-    location: str
-
-
 def find_copies(local: Local) -> dict[str, Copy]:
-    """Find the copies that a setting names, by the name of their public task."""
+    """Find local copies by task name, from the `local` setting or else the environment."""
     if isinstance(local, Mapping):
-        return {name: _named(name, task) for name, task in local.items()}
+        return {name: _explicit_copy(name, task) for name, task in local.items()}
     setting = LOCAL_VARIABLE if local is None else "local"
     location = os.environ.get(LOCAL_VARIABLE) if local is None else local
     if not location:
         return {}
-    folder = _folder(location, setting)
+    folder = _require_folder(location, setting)
     return {
         name: Copy("folder", str(folder / name)) for name in CATALOGUE if (folder / name).is_dir()
     }
@@ -116,14 +113,14 @@ def glue_copy(name: str) -> Copy | None:
     location = os.environ.get(GLUE_VARIABLE)
     if not location or name not in GLUE:
         return None
-    folder = _folder(location, GLUE_VARIABLE)
+    folder = _require_folder(location, GLUE_VARIABLE)
     if (folder / name).is_dir():
         return Copy("folder", str(folder / name))
-    return Copy("hf", f"{folder}:{name}")  # its card says where the files are
+    return Copy("hf", f"{folder}:{name}")  # the dataset card lists the files
 
 
 def files_in(folder: Path, public: PublicTask) -> dict[str, list[Path]]:
-    """Find each split's files: named after it, or lying as in the task's repository."""
+    """Find each split's files, by file name or by their path in the task's repository."""
     splits: dict[str, list[Path]] = {}
     for file in sorted(folder.iterdir()):
         if is_data(file):
@@ -132,39 +129,39 @@ def files_in(folder: Path, public: PublicTask) -> dict[str, list[Path]]:
         if (folder / path).is_file():
             splits.setdefault(split, [folder / path])
     if "train" not in splits:
-        found = ", ".join(sorted(file.name for file in folder.iterdir())[:5]) or "nothing"
+        contents = ", ".join(sorted(file.name for file in folder.iterdir())[:5]) or "nothing"
         raise InputError(
-            f"Expected training rows in {folder}, found {found}. "
+            f"Expected training rows in {folder}, found {contents}. "
             "Name their file as on the Hub: train.csv, or train-00000-of-00001.parquet."
         )
     return splits
 
 
-def _named(name: str, task: str) -> Copy:
+def _explicit_copy(name: str, task: str) -> Copy:
     if name not in CATALOGUE:
         raise InputError(
             f"local names {name!r}, which is not in the catalogue. {suggest(name, CATALOGUE)}"
         )
     if task.startswith("hf:"):
         location = task.removeprefix("hf:")
-        _folder(split_repository(location)[0], f"local.{name}")
+        _require_folder(split_repository(location)[0], f"local.{name}")
         return Copy("hf", location)
     path = Path(task).expanduser()
     if not path.is_file():
-        found = "a folder" if path.is_dir() else "nothing"
+        actual = "a folder" if path.is_dir() else "nothing"
         raise InputError(
-            f"local.{name} needs a file, but found {found} at {path.absolute()}. "
+            f"local.{name} needs a file, but found {actual} at {path.absolute()}. "
             "Check the path; a folder in the Hub's layout is written hf:FOLDER[:CONFIG]."
         )
     return Copy("file", str(path))
 
 
-def _folder(location: str, setting: str) -> Path:
+def _require_folder(location: str, setting: str) -> Path:
     path = Path(location).expanduser()
     if not path.is_dir():
-        found = "a file" if path.exists() else "nothing"
+        actual = "a file" if path.exists() else "nothing"
         raise InputError(
-            f"{setting} needs a folder, but found {found} at {path.absolute()}. "
+            f"{setting} needs a folder, but found {actual} at {path.absolute()}. "
             "Check the path, or leave it out to use the Hub."
         )
     return path
