@@ -1,4 +1,4 @@
-"""The kinds of task. Whatever differs between classes, scores and tags is a method here."""
+"""The kinds of task: all that differs between classification, multilabel and regression."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -14,31 +14,31 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 KindName = Literal["classification", "regression", "multilabel"]
-Label = str | float | tuple[str, ...]  # of one row, in the user's words or units
+Label = str | float | tuple[str, ...]  # one row's class name, score or class names
 
-FEWEST_TO_SPLIT = 3  # rows of a class; fewer stay in training
-_MOST_CONSTANT_LABELS = 32
+FEWEST_TO_SPLIT = 3  # a class with fewer rows stays entirely in the training set
+_MAX_CONSTANT_LABELS = 32
 _LEVELS = 6  # so that similarity from 0 to 5 gets the whole numbers
 
 
 class Kind(ABC):
-    """What a task's labels are.
+    """How a task's labels are encoded, split, trained on and predicted.
 
-    `logits` is [rows, outputs]. `labels` is [rows], or [rows, classes] where a row has `several`.
+    `logits` is [rows, outputs]. `labels` is [rows], or [rows, classes] if `several` is true.
     """
 
     name: ClassVar[KindName]
     problem_type: ClassVar[str]  # as `transformers` calls it
-    several: ClassVar[bool] = False
+    several: ClassVar[bool] = False  # whether a row can have several labels
     classes: tuple[str, ...] = ()
 
     @property
     def outputs(self) -> int:
         return len(self.output_names(""))
 
-    @abstractmethod
     def output_names(self, label_column: str) -> tuple[str, ...]:
-        """Name each output of the head, as an export does."""
+        """Name each output of the head, as in an exported model."""
+        return self.classes
 
     @abstractmethod
     def metrics(self) -> list[str]:
@@ -46,74 +46,71 @@ class Kind(ABC):
 
     @abstractmethod
     def encode(self, column: LabelColumn) -> tuple[np.ndarray, tuple[str, ...]]:
-        """Turn cells into labels. Also give the names of any that this kind does not know."""
+        """Encode raw cells as labels. Also return the class names that are not in `classes`."""
 
     @abstractmethod
     def decode(self, labels: np.ndarray) -> Sequence[Label]:
-        """Turn labels back into the user's words or units."""
+        """Turn encoded labels back into class names or scores."""
 
     @abstractmethod
     def strata(self, labels: np.ndarray) -> np.ndarray:
-        """Number each row's group. A draw or a split keeps the groups in proportion."""
+        """Return each row's group id for stratified sampling and splitting."""
 
-    @abstractmethod
     def bins(self, labels: np.ndarray) -> np.ndarray:
-        """Number each row's class, or what stands for one where classes are balanced."""
+        """Return each row's class id, or a stand-in for it, for class-balanced sampling."""
+        return self.strata(labels)
 
     @abstractmethod
     def as_columns(self, labels: np.ndarray) -> np.ndarray:
-        """Give what a least-squares probe is to explain, [rows, columns]."""
+        """Return the labels as targets for a least-squares probe, [rows, columns]."""
 
     def counts(self, labels: np.ndarray) -> np.ndarray:
         """Count the rows of each of `classes`."""
         return np.zeros(0, int)
 
     def only_class(self, labels: np.ndarray) -> np.ndarray:
-        """Number each row's class, or give -1 where it has none or several."""
+        """Return each row's class id, or -1 if it has no label or several."""
         return labels
 
     def targets(self, labels: np.ndarray) -> np.ndarray:
-        """Give the labels as a head trains on them."""
+        """Return the labels in the form that the head is trained on."""
         return self.bins(labels)
 
     def unit(self, labels: np.ndarray) -> tuple[float, float]:
-        """Give the mean and spread that turn a head's outputs into the labels' own unit."""
+        """Return the mean and standard deviation that map head outputs to the labels' scale."""
         return 0.0, 1.0
 
     def losses(self, logits: "Tensor", targets: "Tensor", first: "Tensor") -> "Tensor":
-        """Give each row's loss, [..., 1]. Its own outputs begin at `first`; others are -inf.
+        """Return each row's loss, [..., 1]. Its task's logits start at `first`; others are -inf.
 
-        `targets` has a row's one label in its first column, or several under their outputs.
+        `targets` holds a single label in column 0, or multi-hot labels aligned with `logits`.
         """
         return -logits.log_softmax(-1).gather(-1, (first + targets[..., :1]).long())
 
     @abstractmethod
     def decide(self, logits: np.ndarray) -> np.ndarray:
-        """Give each row's predicted label."""
+        """Return each row's predicted label."""
 
     def probabilities(self, logits: np.ndarray) -> np.ndarray | None:
-        """Give each class's probability, or None where the answers are not classes."""
+        """Return each class's probability, or None for regression."""
         return None
 
     def claims(self, logits: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Give the probabilities that a model stands by, and whether each came true."""
+        """Return predicted probabilities and whether each came true, to measure calibration."""
         return np.zeros(0), np.zeros(0, bool)
 
     @abstractmethod
     def constants(self, labels: np.ndarray) -> Sequence[float | np.ndarray]:
-        """List the answers that could score best, if one were given for all of these rows."""
+        """List the candidates for the best constant prediction on these labels."""
 
 
 @dataclass(frozen=True)
 class Classification(Kind):
-    """One class for each row. A label is the number of its class."""
+    """One class per row. A label is the index of its class."""
 
     name = "classification"
     problem_type = "single_label_classification"
     classes: tuple[str, ...]
-
-    def output_names(self, label_column: str) -> tuple[str, ...]:
-        return self.classes
 
     def metrics(self) -> list[str]:
         general = ["macro_f1", "accuracy", "matthews"]
@@ -136,9 +133,6 @@ class Classification(Kind):
     def strata(self, labels: np.ndarray) -> np.ndarray:
         return labels
 
-    def bins(self, labels: np.ndarray) -> np.ndarray:
-        return labels
-
     def as_columns(self, labels: np.ndarray) -> np.ndarray:
         return (labels[:, None] == np.unique(labels)).astype(float)
 
@@ -157,28 +151,25 @@ class Classification(Kind):
         return self.probabilities(logits).max(1), self.decide(logits) == labels
 
     def constants(self, labels: np.ndarray) -> list[float]:
-        # F1 scores the second class alone, however rare it is.
+        # Binary F1 scores only class 1, so that class can win however rare it is.
         return [int(np.bincount(labels).argmax()), 1]
 
 
 @dataclass(frozen=True)
 class Multilabel(Kind):
-    """Any number of classes for each row, or none. Its labels are 0 or 1 for each class."""
+    """Zero or more classes per row. Labels are multi-hot vectors."""
 
     name = "multilabel"
     problem_type = "multi_label_classification"
     several = True
     classes: tuple[str, ...]
 
-    def output_names(self, label_column: str) -> tuple[str, ...]:
-        return self.classes
-
     def metrics(self) -> list[str]:
         return ["micro_f1", "macro_f1", "accuracy"]
 
     def encode(self, column: LabelColumn) -> tuple[np.ndarray, tuple[str, ...]]:
-        rows, each = column.one_by_one()
-        numbers, unseen = Classification(self.classes).encode(each)
+        rows, single_labels = column.one_by_one()
+        numbers, unseen = Classification(self.classes).encode(single_labels)
         labels = np.zeros((len(column.cells), self.outputs + len(unseen)), np.int8)
         labels[rows, numbers] = 1
         return labels, unseen
@@ -187,16 +178,13 @@ class Multilabel(Kind):
         return [tuple(compress(self.classes, row)) for row in labels.tolist()]
 
     def strata(self, labels: np.ndarray) -> np.ndarray:
-        """Group the rows by their rarest label. Those that too few others join go by the next."""
+        """Group rows by their rarest label, or by the next rarest if that group is too small."""
         strata, counts = np.full(len(labels), labels.shape[1]), labels.sum(0)
         for label in np.argsort(counts, kind="stable"):
             rows = (labels[:, label] > 0) & (strata == labels.shape[1])
             if rows.sum() >= min(FEWEST_TO_SPLIT, counts[label]):
                 strata[rows] = label
         return strata
-
-    def bins(self, labels: np.ndarray) -> np.ndarray:
-        return self.strata(labels)
 
     def as_columns(self, labels: np.ndarray) -> np.ndarray:
         return labels.astype(float)
@@ -225,15 +213,15 @@ class Multilabel(Kind):
         return self.probabilities(logits).ravel(), labels[:, : self.outputs].ravel() > 0
 
     def constants(self, labels: np.ndarray) -> list[np.ndarray]:
-        """Give the commonest few labels, or all of them."""
+        """Predict the k most common labels, for each small k and for all of them."""
         ranks = np.argsort(np.argsort(-labels.sum(0), kind="stable"))
-        sizes = [*range(min(len(ranks), _MOST_CONSTANT_LABELS)), len(ranks)]
+        sizes = [*range(min(len(ranks), _MAX_CONSTANT_LABELS)), len(ranks)]
         return [(ranks < size).astype(np.int8) for size in sizes]
 
 
 @dataclass(frozen=True)
 class Regression(Kind):
-    """A score for each row. It trains on standard scores, so that one rate suits any unit."""
+    """One score per row. Training standardises them, so one learning rate suits any scale."""
 
     name = "regression"
     problem_type = "regression"
@@ -286,11 +274,11 @@ class Regression(Kind):
 
 @dataclass(frozen=True)
 class Levels(Regression):
-    """Scores that train as a few classes, so that they can share a softmax with other tasks."""
+    """Scores binned into a few classes, so that they can share a softmax with other tasks."""
 
     problem_type = Classification.problem_type
     levels: tuple[float, ...]
-    targets, unit, losses = Kind.targets, Kind.unit, Kind.losses  # it trains as classes do
+    targets, unit, losses = Kind.targets, Kind.unit, Kind.losses  # train like classification
 
     @classmethod
     def spanning(cls, scores: np.ndarray) -> Self:

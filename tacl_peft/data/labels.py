@@ -1,4 +1,4 @@
-"""What the user says of the labels: descriptions, class weights, and the out-of-scope label."""
+"""User settings about labels: descriptions, class weights and the out-of-scope label."""
 
 import re
 from collections.abc import Mapping
@@ -14,30 +14,32 @@ from tacl_peft.data.spellings import class_key
 from tacl_peft.data.task import Rows, Task
 from tacl_peft.errors import InputError, some_of, suggest
 
-_SEPARATORS = re.compile(r"[\s_/-]+|(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
+_WORD_BOUNDARIES = re.compile(r"[\s_/-]+|(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 
 
 def in_words(name: str) -> str:
     """Write `refund_request` or `RefundRequest` as `refund request`."""
-    return _SEPARATORS.sub(" ", name).strip().lower() or name
+    return _WORD_BOUNDARIES.sub(" ", name).strip().lower() or name
 
 
 def label_texts(task: Task, descriptions: Mapping[str, str] | None) -> tuple[str, ...]:
-    """Give a text for each class. One that has no description goes by its name."""
+    """Return each class's description, or else its name written as words."""
     return tuple((descriptions or {}).get(name) or in_words(name) for name in task.kind.classes)
 
 
 def read_descriptions(
     task: Task, describe: Path | Mapping[str, str] | None
 ) -> dict[str, str] | None:
-    """Check what `--describe` gives, and key it by the task's own spelling of each class."""
+    """Validate `--describe`, and key the descriptions by the task's spelling of each class."""
     classes = task.kind.classes
     if describe is None:
         return None
     if not classes:
         raise InputError(f"{task.name} is a regression, so it has no labels to --describe.")
-    source = str(describe) if isinstance(describe, Path) else "describe"
-    pairs = _read(describe.expanduser()) if isinstance(describe, Path) else list(describe.items())
+    if isinstance(describe, Path):
+        source, pairs = str(describe), _read_pairs(describe.expanduser())
+    else:
+        source, pairs = "describe", list(describe.items())
     known = set(map(class_key, classes))
     unknown = [label for label, _ in pairs if class_key(label) not in known]
     if unknown or not any(text.strip() for _, text in pairs):
@@ -52,7 +54,7 @@ def read_descriptions(
     return {name: described[class_key(name)] for name in classes if class_key(name) in described}
 
 
-def _read(path: Path) -> list[tuple[str, str]]:
+def _read_pairs(path: Path) -> list[tuple[str, str]]:
     if not path.exists():
         raise InputError(
             f"The labels' descriptions, {path}, are not there. Give --describe a file."
@@ -68,8 +70,8 @@ def _read(path: Path) -> list[tuple[str, str]]:
 
 
 def class_weights(setting: str | Mapping[str, float], task: Task, labels: np.ndarray) -> np.ndarray:
-    """Weigh each of `labels`. The weights' mean is 1, which leaves the learning rate as it is."""
-    if setting == "auto":  # macro-F1 counts each class alike, so the loss should too
+    """Return a loss weight per row. Their mean is 1, so the learning rate is unaffected."""
+    if setting == "auto":  # macro-F1 weights all classes equally, so the loss should too
         setting = "balanced" if task.metric == "macro_f1" and not task.kind.several else "none"
     if setting == "none":
         return np.ones(len(labels))
@@ -98,15 +100,17 @@ def class_weights(setting: str | Mapping[str, float], task: Task, labels: np.nda
 
 
 def with_other(task: Task, label: str | None) -> Task:
+    """Set the out-of-scope label, in the task's spelling if it is one of the classes."""
     if label is None:
         return task
     check_one_class(task, "--other")
-    named = replace(task, other=label)
-    place = named.other_among(task.kind.classes)
-    return named if place is None else replace(task, other=task.kind.classes[place])
+    updated = replace(task, other=label)
+    index = updated.other_among(task.kind.classes)
+    return updated if index is None else replace(task, other=task.kind.classes[index])
 
 
 def check_one_class(task: Task, flag: str) -> None:
+    """Raise unless the task is single-label classification, which `flag` requires."""
     if task.kind.several:
         raise InputError(
             f"{flag} is for one class a row. {task.name} has several labels a row, where a row "
@@ -117,11 +121,11 @@ def check_one_class(task: Task, flag: str) -> None:
 
 
 def check_occurs(task: Task, *parts: Rows) -> None:
-    """Refuse an out-of-scope label that none of these rows has."""
+    """Raise if the task has an out-of-scope label that occurs in none of `parts`."""
     if task.other is None:
         return
-    found = {rows.classes[number] for rows in parts for number in set(rows.labels.tolist())}
-    if task.other_among(sorted(found)) is None:
+    names = {rows.classes[number] for rows in parts for number in set(rows.labels.tolist())}
+    if task.other_among(sorted(names)) is None:
         raise InputError(
-            f"--other names {task.other!r}, which no row has. {suggest(task.other, sorted(found))}"
+            f"--other names {task.other!r}, which no row has. {suggest(task.other, sorted(names))}"
         )

@@ -1,4 +1,4 @@
-"""From a spec to its table, wherever the rows are kept."""
+"""Load the tables of a spec from a file, a folder, the Hub or a Python object."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -23,7 +23,7 @@ _VALIDATION_SPLITS = ("validation", "validation_matched", "dev")
 
 
 class Origin:
-    """A task's data, opened. A split is fetched and read only when asked for, and only once."""
+    """The splits of one data set. Each is downloaded and read on first use, then cached."""
 
     def __init__(self, spec: Spec, objects: Objects, like: Task | None = None) -> None:
         """Open the data. `like` is a task whose columns these rows should have."""
@@ -31,7 +31,7 @@ class Origin:
             spec = replace(spec, hints=replace(spec.hints, expected=like.text_columns))
         self._spec = spec
         self.hints = hints_for(spec.public, spec.hints) if spec.public else spec.hints
-        self._splits = _open(spec, objects)
+        self._splits = _open_splits(spec, objects)
         self._tables: dict[str, Table] = {}
 
     def train(self) -> Table:
@@ -53,11 +53,11 @@ class Origin:
         return None
 
     def to_score(self) -> Table:
-        """Read the rows that stand for this task where it is only tested on."""
+        """Read the rows to evaluate on: the validation split, or else the training split."""
         return self.validation() or self.train()
 
     def chunks(self) -> Iterator[Table]:
-        """Yield the rows of `to_score`. A file's are read as they are used."""
+        """Yield the rows of `to_score` in chunks. A file is streamed."""
         if self._spec.origin == "file":
             return read_chunks(Path(self._spec.location), self.hints)
         return iter([self.to_score()])
@@ -73,7 +73,7 @@ class Origin:
         return self._tables[split]
 
 
-def _open(spec: Spec, objects: Objects) -> Splits:
+def _open_splits(spec: Spec, objects: Objects) -> Splits:
     place = spec.copy or spec
     if place.origin == "file":
         return {"train": partial(read_file, Path(place.location), spec.hints)}
@@ -83,7 +83,7 @@ def _open(spec: Spec, objects: Objects) -> Splits:
     if place.origin == "catalogue":
         paths = CATALOGUE[spec.location].files.by_split
         return {split: partial(_download, spec, split) for split in paths}
-    data = _load_dataset(spec, place.location) if place.origin == "hf" else _given(spec, objects)
+    data = _load_hf(spec, place.location) if place.origin == "hf" else _in_memory(spec, objects)
     return {
         split: partial(table_of, rows, (), f"{spec.name} ({split})" if len(data) > 1 else spec.name)
         for split, rows in data.items()
@@ -108,7 +108,7 @@ def _download(spec: Spec, split: str) -> Table:
     files = CATALOGUE[spec.location].files
     try:
         path = fetch(files, split)
-    except Exception as error:  # the Hub client raises its own kinds, and its HTTP library's
+    except Exception as error:  # the Hub client and its HTTP library share no exception type
         advice = (
             f"Without a network, put a copy in FOLDER/{spec.location}, and set local or "
             f"{LOCAL_VARIABLE} to FOLDER."
@@ -119,14 +119,14 @@ def _download(spec: Spec, split: str) -> Table:
             f"Cannot load {spec.location} from {files.repository} ({files.by_split[split]}, at "
             f"{files.revision}). {cause_of(error)}\n{advice}"
         ) from error
-    # The catalogue names these files' numbers, and the cache's path would tell a user nothing.
+    # Use the catalogue's class names, not the file's, and the task's name, not the cache's path.
     table = read_file(path)
     label = CATALOGUE[spec.location].label_column
     classes = {name: names for name, names in table.classes.items() if name != label}
     return replace(table, source=f"{spec.name} ({split})", classes=classes)
 
 
-def _given(spec: Spec, objects: Objects) -> Mapping[str, Any]:
+def _in_memory(spec: Spec, objects: Objects) -> Mapping[str, Any]:
     data = objects.get(spec.location)
     splits = data if isinstance(data, Mapping) else {"train": data}
     if not all(map(is_table, splits.values())):
@@ -137,14 +137,14 @@ def _given(spec: Spec, objects: Objects) -> Mapping[str, Any]:
     return splits
 
 
-def _load_dataset(spec: Spec, location: str) -> Mapping[str, Any]:
+def _load_hf(spec: Spec, location: str) -> Mapping[str, Any]:
     from datasets import load_dataset
 
     repository, config = split_repository(location)
     folder = Path(repository).expanduser()
     try:
         return load_dataset(str(folder.resolve()) if folder.is_dir() else repository, config)
-    except Exception as error:  # the Hub client and each file format raise their own kinds
+    except Exception as error:  # the Hub client and the file parsers share no exception type
         advice = (
             f"Check that this folder holds a copy of {spec.location}."
             if spec.copy

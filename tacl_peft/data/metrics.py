@@ -1,7 +1,7 @@
-"""The metrics. A constant predictor gets a number, never NaN.
+"""Metrics, and confidence thresholds below which a classifier abstains.
 
-They are written out, and tested against scikit-learn, since one verdict calls them over ten
-thousand times and that library checks its input on each call.
+A constant predictor scores a number, never NaN. The metrics are written in numpy and tested
+against scikit-learn, which validates its input on every call: one verdict makes over 10,000.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -13,34 +13,35 @@ import numpy as np
 from tacl_peft.errors import InputError, suggest
 from tacl_peft.outputs import Threshold
 
-Metric = Callable[[np.ndarray, np.ndarray], float]  # of labels and predictions
+Metric = Callable[[np.ndarray, np.ndarray], float]  # (labels, predictions) -> score
+_CONFIDENCE = 0.95  # that a chosen threshold reaches the requested accuracy
 
 
 def _counts(labels: np.ndarray, predictions: np.ndarray) -> list[np.ndarray]:
-    """Count, for each class, the rows that are right, that have it, and that were given it."""
+    """Count the true positives, the true rows and the predicted rows of each class."""
     if labels.ndim > 1:
         predictions = widened(predictions, labels)
-        return [own.sum(0, dtype=float) for own in (labels & predictions, labels, predictions)]
+        return [part.sum(0, dtype=float) for part in (labels & predictions, labels, predictions)]
     classes = max(labels.max(), predictions.max(), 1) + 1
     parts = labels[labels == predictions], labels, predictions
     return [np.bincount(part, minlength=classes).astype(float) for part in parts]
 
 
 def widened(predictions: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """With several labels a row, add empty columns for those that training never saw."""
+    """Pad multilabel predictions with zero columns for labels that training never saw."""
     if labels.ndim == 1 or not (unseen := labels.shape[1] - predictions.shape[1]):
         return predictions
     return np.pad(predictions, [(0, 0), (0, unseen)])
 
 
 def differ(labels: np.ndarray, predictions: np.ndarray) -> np.ndarray:
-    """Say for each row whether it is wrong. With several labels, one wrong is enough."""
+    """Flag the wrong rows. A multilabel row is wrong if any of its labels is."""
     wrong = labels != widened(predictions, labels)
     return wrong.any(1) if wrong.ndim > 1 else wrong
 
 
-def _ratio(above: float, below: float) -> float:
-    return float(above / below) if below else 0.0
+def _ratio(numerator: float, denominator: float) -> float:
+    return float(numerator / denominator) if denominator else 0.0
 
 
 def accuracy(labels: np.ndarray, predictions: np.ndarray) -> float:
@@ -48,13 +49,13 @@ def accuracy(labels: np.ndarray, predictions: np.ndarray) -> float:
 
 
 def f1(labels: np.ndarray, predictions: np.ndarray) -> float:
-    """Give the F1 of the second class."""
+    """Binary F1, with class 1 as the positive class."""
     right, true, predicted = _counts(labels, predictions)
     return _ratio(2 * right[1], true[1] + predicted[1])
 
 
 def macro_f1(labels: np.ndarray, predictions: np.ndarray) -> float:
-    """Average F1 over the classes that `labels` have, so that two models share one divisor."""
+    """Average F1 over the classes in `labels` only, so that all models share one divisor."""
     right, true, predicted = _counts(labels, predictions)
     seen = true > 0
     return float(np.mean(2 * right[seen] / (true + predicted)[seen])) if seen.any() else 0.0
@@ -84,7 +85,7 @@ METRICS: Mapping[str, Metric] = MappingProxyType(
 
 
 def choose_metric(task: str, chosen: str | None, fitting: Sequence[str]) -> str:
-    """Check the metric that was asked for, or else take the first that fits the task."""
+    """Validate the `chosen` metric, or default to the first of those `fitting` the task."""
     if chosen and chosen not in fitting:
         cause = f"does not fit {task}" if chosen in METRICS else "is unknown"
         raise InputError(f"The metric {chosen!r} {cause}. {suggest(chosen, fitting)}")
@@ -95,12 +96,9 @@ def is_constant(values: np.ndarray) -> bool:
     return bool(np.all(values.min(0) == values.max(0)))
 
 
-_CERTAINTY = 0.95  # that the accuracy at a chosen threshold is no lower than was asked for
-
-
 @dataclass(frozen=True, eq=False)
 class Replies:
-    """A model's answers for some labelled rows."""
+    """A classifier's predictions and confidences on labelled rows, for choosing a threshold."""
 
     labels: np.ndarray
     predictions: np.ndarray
@@ -112,10 +110,11 @@ class Replies:
         return self.labels == self.other
 
     def answered(self, min_score: float) -> np.ndarray:
-        """Say which rows get an answer. To name the class `other` is to abstain."""
+        """Flag the rows that get an answer. Predicting the class `other` counts as abstaining."""
         return (self.scores >= min_score) & (self.predictions != self.other)
 
     def at(self, min_score: float) -> Threshold:
+        """Measure coverage and accuracy when predictions under `min_score` are withheld."""
         answered = self.answered(min_score)
         right = (self.labels == self.predictions)[answered]
         accuracy = float(right.mean()) if len(right) else None
@@ -123,27 +122,27 @@ class Replies:
         return Threshold(float(min_score), float(answered.mean()), accuracy, rows, outside)
 
     def auroc(self) -> float | None:
-        """Give the chance that a row in scope looks surer than one that is not."""
+        """Return the AUROC of confidence as a detector of in-scope rows, if both kinds occur."""
         from sklearn.metrics import roc_auc_score
 
         if self.out_of_scope.all() or not self.out_of_scope.any():
             return None
-        sureness = np.where(self.predictions == self.other, -self.scores, self.scores)
-        return float(roc_auc_score(~self.out_of_scope, sureness))
+        confidence = np.where(self.predictions == self.other, -self.scores, self.scores)
+        return float(roc_auc_score(~self.out_of_scope, confidence))
 
     def curve(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Give each score as a threshold, highest first, with the rows answered and those right."""
-        able = self.answered(0)
-        cuts, places = np.unique(-self.scores[able], return_inverse=True)
-        right = np.bincount(places, (self.labels == self.predictions)[able])
-        return -cuts, np.bincount(places).cumsum(), right.cumsum()
+        """Return all thresholds, highest first, with the counts of answered and correct rows."""
+        answered = self.answered(0)
+        negated, ranks = np.unique(-self.scores[answered], return_inverse=True)
+        right = np.bincount(ranks, (self.labels == self.predictions)[answered])
+        return -negated, np.bincount(ranks).cumsum(), right.cumsum()
 
     def reaching(self, accuracy: float) -> Threshold:
-        """Choose the lowest threshold that is so accurate, by Clopper and Pearson's bound."""
+        """Find the lowest threshold whose Clopper-Pearson lower bound reaches `accuracy`."""
         from scipy.stats import beta
 
         cuts, answered, right = self.curve()
-        bounds = np.nan_to_num(beta.ppf(1 - _CERTAINTY, right, answered - right + 1))
+        bounds = np.nan_to_num(beta.ppf(1 - _CONFIDENCE, right, answered - right + 1))
         if not (bounds >= accuracy).any():
             best = np.floor(100 * bounds.max(initial=0)) / 100
             raise InputError(
@@ -152,9 +151,9 @@ class Replies:
                 "Ask for that or less, or train and test on more rows."
             )
         last = np.flatnonzero(bounds >= accuracy)[-1]
-        return self.at(0 if last == len(cuts) - 1 else _between(cuts[last + 1], cuts[last]))
+        return self.at(0 if last == len(cuts) - 1 else _round_between(cuts[last + 1], cuts[last]))
 
 
-def _between(low: float, high: float) -> float:
-    """Give a short number between two scores, so that float error moves no row across it."""
+def _round_between(low: float, high: float) -> float:
+    """Return a round number between two scores, so that float error moves no row across it."""
     return round((low + high) / 2, 1 - int(np.floor(np.log10(high - low))))

@@ -1,4 +1,4 @@
-"""Which rows each step trains on."""
+"""Batch samplers, which choose the rows of each training step, for one task or several."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from itertools import count
 import numpy as np
 
 SAMPLERS = ("exhaustive", "looped", "balanced", "round-robin", "temperature")
-_MOST_SAMPLES = 20_000  # in an epoch, unless a setting says otherwise
+_MAX_EPOCH_SAMPLES = 20_000  # applies if `Sampling.samples` is not set
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ def steps_for(rows: int, batch_size: int, passes: int = 1) -> int:
 
 
 def shuffled_batches(rows: int, batch_size: int, steps: int, seed: int) -> tuple[np.ndarray, ...]:
-    """Cut whole passes, each in a new order, into batches until there are `steps`."""
+    """Return `steps` batches of row indices, reshuffling for each pass over the data."""
     random = np.random.default_rng([seed, 3])
     batches: list[np.ndarray] = []
     while len(batches) < steps:
@@ -36,24 +36,24 @@ def shuffled_batches(rows: int, batch_size: int, steps: int, seed: int) -> tuple
 
 
 def epochs_of(classes: Sequence[np.ndarray], how: Sampling) -> Iterator[tuple[np.ndarray, ...]]:
-    """Yield each epoch's batches, without end. The tasks' rows are numbered end to end.
+    """Yield each epoch's batches forever. Row indices refer to the concatenated tasks.
 
-    `classes` has each task's class for each of its rows.
+    `classes` holds one array per task, with the class id of each row.
     """
     sampler, batch_size = how.sampler, how.batch_size
-    sizes = np.array([len(own) for own in classes])
+    sizes = np.array([len(labels) for labels in classes])
     if sampler == "exhaustive":
         steps = steps_for(sizes.sum(), batch_size)
         for number in count():
             yield shuffled_batches(sizes.sum(), batch_size, steps, 1000 * how.seed + number)
     random = np.random.default_rng([how.seed, 4])
-    streams = []  # for each task: of all its rows, or of each class's
-    for own, first in zip(classes, sizes.cumsum() - sizes, strict=True):
-        groups = own if sampler == "balanced" else np.zeros(len(own))
+    streams = []  # per task: one stream of rows, or one per class if balanced
+    for labels, offset in zip(classes, sizes.cumsum() - sizes, strict=True):
+        groups = labels if sampler == "balanced" else np.zeros(len(labels))
         streams.append(
-            [_looped(first + np.flatnonzero(groups == n), random) for n in np.unique(groups)]
+            [_looped(offset + np.flatnonzero(groups == n), random) for n in np.unique(groups)]
         )
-    samples = how.samples or min(sizes.sum(), _MOST_SAMPLES)
+    samples = how.samples or min(sizes.sum(), _MAX_EPOCH_SAMPLES)
     shares = sizes ** (1 / how.temperature if sampler == "temperature" else 0.0)
     while True:
         if sampler == "round-robin":
@@ -68,6 +68,6 @@ def epochs_of(classes: Sequence[np.ndarray], how: Sampling) -> Iterator[tuple[np
 
 
 def _looped(rows: np.ndarray, random: np.random.Generator) -> Iterator[int]:
-    """Draw rows without replacement, and again in a new order when they run out."""
+    """Yield rows without replacement, reshuffling whenever they run out."""
     while True:
         yield from random.permutation(rows).tolist()

@@ -1,4 +1,4 @@
-"""A column of labels as they were typed, and which spellings mean the same."""
+"""Raw label columns, and the rules for which spellings of a label are the same class."""
 
 import math
 import unicodedata
@@ -13,13 +13,13 @@ class LabelColumn:
     name: str
     source: str
     cells: Sequence[str]
-    place: Callable[[int], str]  # of a cell, in its file
+    place: Callable[[int], str]  # formats a row's location in the file, for messages
 
     def one_by_one(self) -> tuple[list[int], "LabelColumn"]:
-        """Part cells that have a label on each line. Give each label's row, and their column."""
-        listed = [cell.splitlines() for cell in self.cells]
-        rows = [row for row, own in enumerate(listed) for _ in own]
-        cells = [label for own in listed for label in own]
+        """Flatten newline-separated labels. Return each label's row index, and the flat column."""
+        by_row = [cell.splitlines() for cell in self.cells]
+        rows = [row for row, labels in enumerate(by_row) for _ in labels]
+        cells = [label for labels in by_row for label in labels]
         return rows, replace(self, cells=cells, place=lambda number: self.place(rows[number]))
 
     def fault(self, row: int, message: str) -> NeedsHintError:
@@ -35,7 +35,7 @@ def number_in(cell: str) -> float | None:
 
 
 def class_key(cell: str) -> str:
-    """Give a key that is equal for `Bug` and `bug`, and for `1` and `1.0`."""
+    """Normalise a label, so that `Bug` equals `bug` and `1` equals `1.0`."""
     cell = unicodedata.normalize("NFKC", cell)
     whole, point, fraction = cell.partition(".")
     if point and not fraction.strip("0") and number_in(whole) is not None:

@@ -1,4 +1,4 @@
-"""A task and its rows."""
+"""`Task`, which describes a learning problem, and `Rows`, which holds its examples."""
 
 import hashlib
 import json
@@ -24,7 +24,7 @@ class Task:
     metric: str
     text_columns: tuple[str, ...]
     label_column: str
-    joined: tuple[str, ...] = ()  # three or more text columns, in the order that they are read
+    joined: tuple[str, ...] = ()  # with three or more text columns, the order to join them in
     other: str | None = None  # the label of rows that are out of scope
 
     @property
@@ -32,42 +32,43 @@ class Task:
         return len(self.text_columns) == 2
 
     def texts_of(self, cells: Texts) -> Texts:
-        """Give what the model reads of a row's text columns. Over two become lines of one text."""
+        """Return the model's input for a row. Three or more columns are joined into one text."""
         if not self.joined:
             return cells
-        own = dict(zip(self.text_columns, cells, strict=True))
-        return ("\n".join(f"{name}: {own[name]}" for name in self.joined if own[name]),)
+        by_name = dict(zip(self.text_columns, cells, strict=True))
+        return ("\n".join(f"{name}: {by_name[name]}" for name in self.joined if by_name[name]),)
 
     def other_among(self, names: Sequence[str]) -> int | None:
-        """Give the place of the out-of-scope label among some classes, if they have it."""
-        keys, own = list(map(class_key, names)), class_key(self.other or "")
-        return keys.index(own) if self.other and own in keys else None
+        """Return the index of the out-of-scope label in `names`, or None if it is absent."""
+        keys, other_key = list(map(class_key, names)), class_key(self.other or "")
+        return keys.index(other_key) if self.other and other_key in keys else None
 
     def in_scope(self, rows: "Rows") -> np.ndarray:
-        """Give the numbers of the rows that a model could get right without abstaining."""
-        if (place := self.other_among(rows.unseen)) is None:
+        """Return the indices of the rows that a model can get right without abstaining."""
+        if (index := self.other_among(rows.unseen)) is None:
             return np.arange(len(rows))
-        return np.flatnonzero(rows.labels != len(self.kind.classes) + place)
+        return np.flatnonzero(rows.labels != len(self.kind.classes) + index)
 
     def score(self, labels: np.ndarray, predictions: np.ndarray) -> float:
         return METRICS[self.metric](labels, predictions)
 
     def majority_score(self, known: np.ndarray, labels: np.ndarray) -> float:
-        """Score on `labels` the one answer that does best on the `known` labels."""
+        """Score on `labels` the constant prediction that does best on the `known` labels."""
 
         def score(constant: float | np.ndarray, truth: np.ndarray) -> float:
             return self.score(truth, np.broadcast_to(constant, (len(truth), *np.shape(constant))))
 
-        return score(max(self.kind.constants(known), key=lambda own: score(own, known)), labels)
+        best = max(self.kind.constants(known), key=lambda constant: score(constant, known))
+        return score(best, labels)
 
 
 @dataclass(frozen=True, eq=False)
 class Rows:
     texts: list[Texts]
-    labels: np.ndarray  # as `kind` encodes them
+    labels: np.ndarray  # encoded by `kind`
     kind: Kind
     unseen: tuple[str, ...] = ()  # labels that training never saw, numbered after its classes
-    lines: np.ndarray | None = None  # in their file, or else their positions; both from 1
+    lines: np.ndarray | None = None  # 1-based line numbers in the file, or else row positions
 
     @classmethod
     def unlabelled(cls, texts: list[Texts]) -> Self:
