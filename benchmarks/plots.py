@@ -25,14 +25,22 @@ def scores(config):
 
 def score_against_time():
     """For each target, the model that a run could export at each moment, and the rivals'."""
-    found = {t: own for t, own in cells.by_target_and_method("minutes").items() if "setfit" in own}
+    found = {
+        t: by_method
+        for t, by_method in cells.by_target_and_method("minutes").items()
+        if "setfit" in by_method
+    }
     figure = Figure(figsize=(8, 2.8), layout="constrained", facecolor="white")
-    for axes, (target, own) in zip(figure.subplots(1, len(found)), found.items(), strict=True):
-        seconds, scores = np.array(own["minilm"]["drafts"]).T
-        ours = [*seconds, own["minilm"]["seconds"]], 100 * np.append(scores, scores[-1])
+    for axes, (target, by_method) in zip(
+        figure.subplots(1, len(found)), found.items(), strict=True
+    ):
+        seconds, scores = np.array(by_method["minilm"]["drafts"]).T
+        ours = [*seconds, by_method["minilm"]["seconds"]], 100 * np.append(scores, scores[-1])
         axes.step(*ours, where="post", label="tacl-peft")
         for method, name, mark in ("setfit", "SetFit", "s"), ("logistic", "frozen encoder", "o"):
-            axes.plot(own[method]["seconds"], 100 * own[method]["score"], mark, label=name)
+            axes.plot(
+                by_method[method]["seconds"], 100 * by_method[method]["score"], mark, label=name
+            )
         axes.set(title=target, xlabel="seconds", xscale="log", xlim=(5, 1500))
         axes.xaxis.set_major_formatter("{x:.0f}")
     figure.axes[0].set_ylabel("accuracy")

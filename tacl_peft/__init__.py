@@ -31,6 +31,7 @@ from tacl_peft.errors import InputError, TaclError
 from tacl_peft.model.loaded import Model
 from tacl_peft.outputs import (
     ClassScore,
+    Estimate,
     Evaluation,
     Export,
     Inspection,
@@ -41,12 +42,10 @@ from tacl_peft.outputs import (
     Row,
     StoredNode,
     Threshold,
+    Validation,
 )
-from tacl_peft.runs.comparison import Comparison
-from tacl_peft.runs.result import MultitaskResult, Result
-from tacl_peft.searching.probes.protocol import Candidates, Probe
-from tacl_peft.searching.strategies.graph import Graph, Strategy
-from tacl_peft.training.estimates import Estimate, Validation
+from tacl_peft.runs.result import Comparison, MultitaskResult, Result
+from tacl_peft.searching.protocols import Candidates, Graph, Probe, Strategy
 
 if TYPE_CHECKING:
     from tacl_peft.estimator import CurriculumClassifier

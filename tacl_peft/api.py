@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Literal, TextIO, TypeAlias, overload
 from tacl_peft.console import log, printable, reporting, status
 from tacl_peft.data.catalogue.public_tasks import Listing, listing
 from tacl_peft.data.kinds import KindName
-from tacl_peft.model.loaded import Model
+from tacl_peft.model.loaded import AnswerOptions, Model
 from tacl_peft.model.variants import VariantName
 from tacl_peft.outputs import (
     Evaluation,
@@ -27,15 +27,15 @@ from tacl_peft.outputs import (
     Row,
     StoredNode,
 )
-from tacl_peft.runs.comparison import Comparison
-from tacl_peft.runs.result import MultitaskResult, Result
-from tacl_peft.searching.probes.protocol import Probe
-from tacl_peft.searching.strategies.graph import Graph, Strategy
+from tacl_peft.runs.result import Comparison, MultitaskResult, Result
+from tacl_peft.searching.protocols import Graph, Probe, Strategy
 from tacl_peft.views.terminal import state_of
 
 if TYPE_CHECKING:
     from datasets import Dataset, DatasetDict
     from pandas import DataFrame
+
+    from tacl_peft.model.opening import SavedModel
 
 PathName: TypeAlias = str | PathLike[str]
 TaskLike: TypeAlias = "PathName | Dataset | DatasetDict | DataFrame"
@@ -118,10 +118,35 @@ def search(  # type: ignore[misc]
     quiet: bool = False,
     verbose: bool = False,
 ) -> Result | Plan:
-    """Search `tasks` for the best curriculum for `target`, and compare it with direct fine-tuning.
+    """Search `tasks` for the best curriculum for `target`, and ship the best of the candidates.
 
-    Arguments win over the file `config`, and `settings` (dotted keys, as for `--set`) over both.
-    The same call on the same `output` resumes the run. A `dry_run` only gives a `Plan`.
+    The same call on the same `output` resumes the run. An argument that is None takes its value
+    from `config`, or else the default in docs/settings.md.
+
+    Args:
+        config: A YAML file of settings.
+        output: The run's folder.
+        target: The task to learn: a file, a public task's name, a Dataset or a DataFrame.
+        test: Rows to test on, in place of some of the target's.
+        folds: The number of outer folds, for a target with no test rows. 1 sets a quarter aside.
+        unlabelled: Texts for the stage `mlm`.
+        describe: A sentence for each label, or a file of them.
+        other: The label of rows that are out of scope.
+        tasks: The sources to search. By default, the group `default`.
+        effort: How far to search.
+        strategy, probe: How to search, and how to rate a node: a name, or code of your own.
+        depth, budget, time_limit: The most stages in a curriculum, trials, and time ("30m").
+        dry_run: Give only a `Plan`, and write nothing.
+        text, label, sheet, header: Where a file has its texts and labels, if that is unclear.
+        kind, metric: The kind of task and its score, if the guess is wrong.
+        model: A base's Hub name or folder, several of them to choose from, or "auto".
+        mode: Whether a LoRA adapter trains, or every weight.
+        seed: Decides the splits, the order of rows and the first weights.
+        device: A torch device, or "auto".
+        store: The folder that caches nodes.
+        settings: Any settings by dotted key, as for `--set`. They win over the other arguments.
+        force: Move whatever is at `output` aside, and begin anew.
+        quiet, verbose: Show only warnings, or show detail too.
     """
     return _run("search", **locals())
 
@@ -154,10 +179,14 @@ def train(
     quiet: bool = False,
     verbose: bool = False,
 ) -> Result:
-    """Train a given `curriculum`, or none, and compare it with direct fine-tuning.
+    """Train a given curriculum, or none, and ship the best of the candidates.
 
-    `from_` is an older run, whose base, curriculum and settings this one takes for a grown target.
-    The result's `growth` then compares the two models, on the test rows or on the added rows.
+    Args:
+        curriculum: The tasks to train on before the target, in order.
+        from_: An older run, whose base, curriculum and settings this one takes. The result's
+            `growth` then compares the two models.
+
+    The other arguments are as for `search`.
     """
     return _run("train", **locals())
 
@@ -174,23 +203,23 @@ def _run(
     from_: PathName | None = None,
     **flags: object,
 ) -> Any:
+    """Run `search`, `train` or `multitask`. `flags` are the arguments that are settings."""
     started = time.perf_counter()  # before the imports, which take seconds of a time limit
-    from tacl_peft.commands.setup.request import make_request
+    from tacl_peft.experiment.request import make_request
     from tacl_peft.runs.folder import RunFolder
 
-    older = RunFolder(Path(from_)) if from_ else None
+    path, parent = Path(config) if config else None, RunFolder(Path(from_)) if from_ else None
     dotted = {_SECTIONS.get(key, "") + key: value for key, value in flags.items()}
     with reporting(quiet, verbose):
-        request = make_request(command, config, dotted, settings or {}, Path(output), force, older)
-        request = replace(request, started=started)
-        status().phase = "Reading"
-        from tacl_peft.commands.dry_run import plan_run
-        from tacl_peft.commands.multitask import run_multitask
-        from tacl_peft.commands.search import run_target
+        request = make_request(command, path, dotted, settings or {}, Path(output), force, parent)
+        request, status().phase = replace(request, started=started), "Reading"
+        from tacl_peft.experiment.main import run_experiment
+        from tacl_peft.experiment.multitask import run_multitask
+        from tacl_peft.experiment.searches import plan_run
 
         if command == "multitask":
             return run_multitask(request)
-        return plan_run(request) if dry_run else run_target(request)
+        return plan_run(request) if dry_run else run_experiment(request)
 
 
 def multitask(
@@ -213,9 +242,14 @@ def multitask(
     quiet: bool = False,
     verbose: bool = False,
 ) -> MultitaskResult:
-    """Train one adapter for all of `tasks`, after a `curriculum` if one is given.
+    """Train one adapter for several tasks. The same call resumes the run from its last epoch.
 
-    The same call on the same `output` resumes the run from its last epoch.
+    Args:
+        tasks: Two or more tasks.
+        variant, sampler: How the model tells the tasks apart, and how batches are drawn.
+        curriculum: The tasks to train on first, in order.
+
+    The other arguments are as for `search`.
     """
     return _run("multitask", **locals())
 
@@ -236,26 +270,31 @@ def compare(
     quiet: bool = False,
     verbose: bool = False,
 ) -> Comparison:
-    """Run the grid under `compare` in `config`, or the `shard` "I/N" of it, and write its tables.
+    """Run a grid of searches, and write its tables. The same call goes on where it stopped.
 
-    The same call on the same `output` goes on. A `dry_run` only estimates each cell's time.
+    Args:
+        config: A YAML file with a `compare` section.
+        shard: "I/N", to run only every Nth cell from the Ith, counting from 0.
+        dry_run: Only estimate each cell's time.
+
+    The other arguments are as for `search`.
     """
     flags = {"model": model, "mode": mode, "seed": seed, "device": device, "store": store}
     with reporting(quiet, verbose):
         from tacl_peft.commands.compare_grid import in_shard, make_grid
-        from tacl_peft.commands.setup.request import as_settings
+        from tacl_peft.experiment.request import as_settings
 
         given = as_settings(flags)[0] | dict(settings or {})
         resolved, places = make_grid(Path(config), given, Path(output), force)
-        own = in_shard(places, shard, force)
+        chosen = in_shard(places, shard, force)
         from tacl_peft.commands.compare import ComparisonFolder
 
         folder = ComparisonFolder(Path(output), resolved, places)
-        return (folder.plan if dry_run else folder.fill)(own, force)
+        return (folder.plan if dry_run else folder.fill)(chosen, force)
 
 
 def show(run: PathName, *, quiet: bool = False) -> Result | MultitaskResult | None:
-    """Print a run's result and tree, unless `quiet`. It has no result until it has finished."""
+    """Give the result of `run`, or None until it has one, and print it unless `quiet`."""
     from tacl_peft.runs.folder import RunFolder
     from tacl_peft.runs.journal import read_entries
 
@@ -267,7 +306,7 @@ def show(run: PathName, *, quiet: bool = False) -> Result | MultitaskResult | No
 
 
 def report(run: PathName, *, output: PathName | None = None, force: bool = False) -> Path:
-    """Write a finished run's `report.html` again, or write it to a new file `output`."""
+    """Write the report of `run` again, or to `output`. `force` moves an old file aside."""
     from tacl_peft.runs.folder import RunFolder
     from tacl_peft.views.report import write_report
 
@@ -294,17 +333,24 @@ def inspect(  # type: ignore[misc]
     quiet: bool = False,
     verbose: bool = False,
 ) -> Inspection | list[Row]:
-    """Read a task's training rows as a run would, and describe them, or give the `rows`."""
+    """Read a task as a run would, and describe it.
+
+    Args:
+        task: As the `target` of `search`.
+        rows: Give the rows as they were read, in place of the description.
+
+    The other arguments are as for `search`.
+    """
     hints = {f"target.{key}": value for key, value in locals().items() if key in _HINTS}
     from tacl_peft.commands.inspect import inspect_task, read_rows
-    from tacl_peft.config.resolve import load_config
+    from tacl_peft.config.resolve import resolve_config
     from tacl_peft.data.spec import as_text
 
     objects: dict[str, Any] = {}
     flags = {"target": as_text(task, "data", objects), "model": model and str(model), **hints}
     with reporting(quiet, verbose, libraries=not rows):
         given = {key: value for key, value in flags.items() if value is not None}
-        read = partial(load_config, None, given, settings or {})
+        read = partial(resolve_config, given, settings or {})
         names_model = bool(model) or "model" in (settings or {})
         return read_rows(read(), objects) if rows else inspect_task(read, objects, names_model)
 
@@ -324,7 +370,7 @@ def export(
     output: PathName,
     *,
     format: FormatName = "merged",
-    pick: Literal["curriculum", "direct"] | None = None,
+    pick: str | None = None,
     task: str | None = None,
     min_accuracy: float | None = None,
     base: PathName | None = None,
@@ -332,10 +378,17 @@ def export(
     quiet: bool = False,
     verbose: bool = False,
 ) -> Export:
-    """Write the model that the verdict ships, or `pick`, for `transformers`, `peft` or ONNX.
+    """Write a run's model for `transformers`, `peft` or ONNX Runtime, and check it on reload.
 
-    With `min_accuracy`, it abstains as often as it has to, for its answers to be that accurate.
-    `base` is the new place of a base that has moved.
+    Args:
+        run, output: The run's folder, and the new one to write.
+        format: The layout of that folder.
+        pick: "frozen", "direct" or "curriculum", in place of the model that ships.
+        task: Which task, of a multi-task run.
+        min_accuracy: Abstain as often as it takes for the answers to be this accurate.
+        base: The new place of a base that has moved.
+
+    The other arguments are as for `search`.
     """
     with reporting(quiet, verbose):
         from tacl_peft.commands.export import write_export
@@ -348,11 +401,10 @@ def export(
 def load(
     model: PathName, *, task: str | None = None, device: str = "auto", base: PathName | None = None
 ) -> Model:
-    """Load a run or an export once, for many calls. `task` is one of a multi-task run's."""
+    """Load the run or export `model` onto `device`. `task` and `base` are as for `export`."""
     with reporting(quiet=True, verbose=False):
-        from tacl_peft.model.opening import load_model
-
-        return load_model(Path(model), task, device, _named(base))
+        saved = _saved(model, task, base)
+        return Model(saved.load(device), AnswerOptions(None, saved.min_score))
 
 
 @overload
@@ -383,24 +435,31 @@ def predict(  # type: ignore[misc]
     quiet: bool = False,
     verbose: bool = False,
 ) -> list[Prediction] | Iterator[Prediction]:
-    """Label each row of `data`, or of stdin if that is `-`, with a run or an export.
+    """Label texts with a run or an export.
 
-    A string is a path. Texts come as a list, an array, a Series, pairs or a DataFrame.
-    `output` is a new .csv, .jsonl, .xlsx or .parquet file, or an open one, which gets CSV unless
-    `as_json`. `force` moves a file of that name aside.
-    With `stream`, the rows are read, labelled and written as the iterator is consumed.
+    Args:
+        model: The folder of a run or an export.
+        data: A path, "-" for stdin, or texts as a list, an array, a Series, pairs or a DataFrame.
+        output: A new .csv, .jsonl, .xlsx or .parquet file, or an open file.
+        as_json: Write JSON Lines to an open file, in place of CSV.
+        stream: Give an iterator, which reads, labels and writes rows as it is consumed.
+        top_k: Also give this many of the likeliest labels.
+        min_score: Give no label under this probability.
+        lines: Read each line as one text.
+
+    The other arguments are as for `export` and `search`.
     """
 
     def predictions() -> Iterator[Prediction]:
         with reporting(quiet, verbose):
             from tacl_peft.commands.predict import predict_rows
-            from tacl_peft.model.loaded import Answers
 
             place = Path(output) if isinstance(output, str | PathLike) else output
             hints = {"text": text, "sheet": sheet, "header": header}
-            answers = Answers(top_k, min_score)
-            asked = place, as_json, hints, lines, answers
-            yield from predict_rows(Path(model), task, data, *asked, device, _named(base), force)
+            saved, answers = _saved(model, task, base), AnswerOptions(top_k, min_score)
+            yield from predict_rows(
+                saved, data, place, as_json, hints, lines, answers, device, force
+            )
 
     return predictions() if stream else list(predictions())
 
@@ -422,15 +481,18 @@ def evaluate(
     quiet: bool = False,
     verbose: bool = False,
 ) -> Evaluation:
-    """Score a run or an export on a task: on its validation split if it has one, else all rows.
+    """Score a run or an export, on rows that it did not train on.
 
-    Rows that a run's model trained on are left out.
+    Args:
+        data: A labelled task. Its validation split is scored if it has one, and else all its rows.
+
+    The other arguments are as for `predict`, `export` and `search`.
     """
     with reporting(quiet, verbose):
         from tacl_peft.commands.evaluate import evaluate_rows
 
         hints = {"text": text, "label": label, "metric": metric, "sheet": sheet, "header": header}
-        return evaluate_rows(Path(model), task, data, hints, other, min_score, device, _named(base))
+        return evaluate_rows(_saved(model, task, base), data, hints, other, min_score, device)
 
 
 def review(
@@ -451,10 +513,14 @@ def review(
     quiet: bool = False,
     verbose: bool = False,
 ) -> list[Reviewed]:
-    """List the run's `rows` whose labels are most likely wrong, or the `unlabelled` to label next.
+    """List a run's rows whose labels are most likely wrong, or the texts to label next.
 
-    `target` and `test` are the run's own, where they have moved or were DataFrames. `text`,
-    `sheet`, `header` and `lines` settle `unlabelled`. `output` and `force` are as for `predict`.
+    Args:
+        rows: The most to list.
+        unlabelled: Texts to choose from, as the `data` of `predict`.
+        target, test: The run's rows again, if their file has moved or they were DataFrames.
+
+    The other arguments are as for `predict`, `export` and `search`.
     """
     with reporting(quiet, verbose):
         from tacl_peft.commands.review import review_run
@@ -465,12 +531,18 @@ def review(
         return review_run(Path(run), *asked, device, _named(base), force)
 
 
+def _saved(model: PathName, task: str | None, base: PathName | None) -> "SavedModel":
+    from tacl_peft.model.opening import SavedModel
+
+    return SavedModel(Path(model), task, _named(base))
+
+
 def _named(base: PathName | None) -> str | None:
     return str(base) if base else None
 
 
 def store_list(*, store: PathName | None = None) -> list[StoredNode]:
-    """List the store's nodes, the most recently used first."""
+    """List the nodes in the folder `store`, the most recently used first."""
     from tacl_peft.config.schema import Config
     from tacl_peft.store import list_nodes
 
@@ -480,7 +552,7 @@ def store_list(*, store: PathName | None = None) -> list[StoredNode]:
 def store_verify(
     *, store: PathName | None = None, quiet: bool = False, verbose: bool = False
 ) -> list[StoredNode]:
-    """Check every node against its checksum, and give the damaged ones."""
+    """Check every node in `store`, and give the damaged ones. Options are as for `search`."""
     from tacl_peft.config.schema import Config
     from tacl_peft.store import damaged_nodes
 
@@ -491,7 +563,7 @@ def store_verify(
 def store_gc(
     *, max_size: int | str | None = None, store: PathName | None = None
 ) -> list[StoredNode]:
-    """Remove the least recently used nodes down to `max_size`, such as "2GB", and give those."""
+    """Remove the least recently used nodes of `store`, down to a `max_size` such as "2GB"."""
     from tacl_peft.config.resolve import checked
     from tacl_peft.config.schema import Config, GcConfig
     from tacl_peft.store import collect
@@ -503,6 +575,8 @@ def store_gc(
 
 @dataclass(frozen=True)
 class Demo:
+    """What `demo` made."""
+
     result: Result
     export: Path
     predictions: list[Prediction]
@@ -521,7 +595,7 @@ def demo(
     quiet: bool = False,
     verbose: bool = False,
 ) -> Demo:
-    """Search, export and predict on a small synthetic graph, all inside `output`."""
+    """Search, export and predict on a small synthetic graph. Arguments are as for `search`."""
     from tacl_peft.commands.demo import prepare
 
     run = Path(output)

@@ -26,7 +26,7 @@ _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\
 
 def printable(text: str) -> str:
     """Spell out, as `\\x1b`, whatever could steer a terminal."""
-    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
+    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def one_line(text: str) -> str:
@@ -41,7 +41,7 @@ def duration(seconds: float) -> str:
 
 @dataclass
 class Status:
-    """Where a call is. A terminal keeps it in view, and a log file gets it after each silence."""
+    """The progress of a call. A terminal keeps it in view, and a log gets it after each silence."""
 
     is_shown: bool = False
     phase: str = ""
@@ -58,7 +58,8 @@ class Status:
 
 def status() -> Status:
     """Give the status of the call that is running, or one that nobody sees."""
-    return next((own.status for own in log.handlers if isinstance(own, _Console)), Status())
+    consoles = (handler for handler in log.handlers if isinstance(handler, _Console))
+    return next((console.status for console in consoles), Status())
 
 
 def progress(items: Iterable[T], description: str, unit: str) -> Iterable[T]:
@@ -71,11 +72,11 @@ def progress(items: Iterable[T], description: str, unit: str) -> Iterable[T]:
 
 
 def _counted(items: Iterable[T], description: str, unit: str) -> Iterator[T]:
-    own, total = status(), f" of {len(items):,}" if isinstance(items, Sized) else ""
+    current, total = status(), f" of {len(items):,}" if isinstance(items, Sized) else ""
     for number, item in enumerate(items, 1):
-        own.step = f"{description}: {unit} {number:,}{total}"
+        current.step = f"{description}: {unit} {number:,}{total}"
         yield item
-    own.step = ""
+    current.step = ""
 
 
 class _Console(logging.Handler):

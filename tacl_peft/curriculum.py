@@ -48,7 +48,7 @@ def spell(curriculum: Curriculum, steps: bool = False) -> str:
 
 def brief(text: str) -> str:
     """Shorten each stage of many tasks, as to `names+14 tasks`, in a text for people to read."""
-    return _MANY_TASKS.sub(lambda found: f"+{found[0].count('+')} tasks", text)
+    return _MANY_TASKS.sub(lambda match: f"+{match[0].count('+')} tasks", text)
 
 
 def prefixes(curriculum: Curriculum) -> list[Curriculum]:

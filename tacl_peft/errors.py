@@ -4,6 +4,13 @@ from collections.abc import Collection, Iterable, Sequence
 from difflib import get_close_matches
 from http import HTTPStatus
 
+_ADVICE = {
+    HTTPStatus.UNAUTHORIZED: "It is private, gated or misspelt. If you have access, set HF_TOKEN.",
+    HTTPStatus.FORBIDDEN: "Ask for access on its page, and set HF_TOKEN.",
+    HTTPStatus.NOT_FOUND: "There is no such repository, file or revision.",
+    HTTPStatus.TOO_MANY_REQUESTS: "Wait a few minutes. On the Hub, HF_TOKEN raises the limit.",
+}
+
 
 class TaclError(Exception):
     """Work failed, for a reason that the message gives."""
@@ -25,10 +32,10 @@ class LockedError(OccupiedError):
     """Another process is writing an output."""
 
 
-def suggest(found: str, known: Iterable[str]) -> str:
+def suggest(unknown: str, known: Iterable[str]) -> str:
     """Say what to try in place of an unknown name."""
     names = list(known)
-    close = get_close_matches(found, names, n=1)
+    close = get_close_matches(unknown, names, n=1)
     guess = f"Did you mean {close[0]!r}? " if close else ""
     return f"{guess}Choose from: {', '.join(names)}."
 
@@ -49,14 +56,6 @@ def first_line(error: BaseException) -> str:
     return str(error).strip().partition("\n")[0] or type(error).__name__
 
 
-_ADVICE = {
-    HTTPStatus.UNAUTHORIZED: "It is private, gated or misspelt. If you have access, set HF_TOKEN.",
-    HTTPStatus.FORBIDDEN: "Ask for access on its page, and set HF_TOKEN.",
-    HTTPStatus.NOT_FOUND: "There is no such repository, file or revision.",
-    HTTPStatus.TOO_MANY_REQUESTS: "Wait a few minutes. On the Hub, HF_TOKEN raises the limit.",
-}
-
-
 def status_of(error: BaseException | None) -> int | None:
     """Find the server's answer. The libraries wrap it in errors that say only "cannot find"."""
     while error is not None:
@@ -67,7 +66,8 @@ def status_of(error: BaseException | None) -> int | None:
 
 
 def cause_of(error: BaseException) -> str:
+    """Say why a download failed, with advice if the server gave a status."""
     if (status := status_of(error)) is None or status < HTTPStatus.BAD_REQUEST:
         return first_line(error)
-    advice = next((text for own, text in _ADVICE.items() if own == status), "Try again later.")
+    advice = next((text for code, text in _ADVICE.items() if code == status), "Try again later.")
     return f"The server answered {status}. {advice}"

@@ -28,8 +28,7 @@ from tacl_peft.errors import InputError, LockedError, OccupiedError
 from tacl_peft.files import reserved
 from tacl_peft.outputs import Export
 from tacl_peft.runs.folder import RunFolder
-from tacl_peft.searching.probes.protocol import Probe
-from tacl_peft.searching.strategies.graph import Graph, Strategy
+from tacl_peft.searching.protocols import Graph, Probe, Strategy
 
 _COLUMNS = {1: ["text"], 2: ["text_a", "text_b"]}
 
@@ -73,7 +72,7 @@ class CurriculumClassifier(ClassifierMixin, BaseEstimator):
         quiet: bool = False,
         verbose: bool = False,
     ) -> None:
-        self.__dict__ |= {name: own for name, own in locals().items() if name != "self"}
+        self.__dict__ |= {name: value for name, value in locals().items() if name != "self"}
 
     def fit(self, X: Any, y: Any) -> Self:
         """Search on the texts `X`. `y` has classes, scores, lists of labels or 0 and 1 for each."""
@@ -114,11 +113,11 @@ class CurriculumClassifier(ClassifierMixin, BaseEstimator):
     def predict_proba(self, X: Any) -> np.ndarray:
         """Give the probabilities, with a column for each of `classes_`."""
         check_is_fitted(self, "model_")
-        found = self.model_.predict_proba(X)
-        keys = [class_key(text_of(own)) for own in self.classes_]
-        shares = np.zeros((len(found), len(keys)))
+        by_model_class = self.model_.predict_proba(X)
+        keys = [class_key(text_of(label)) for label in self.classes_]
+        shares = np.zeros((len(by_model_class), len(keys)))
         # Spellings such as `Bug` and `bug` are one class to the model, which the first stands for.
-        shares[:, [keys.index(class_key(own)) for own in self.model_.classes]] = found
+        shares[:, [keys.index(class_key(label)) for label in self.model_.classes]] = by_model_class
         return shares
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:

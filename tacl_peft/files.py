@@ -13,13 +13,13 @@ from filelock import FileLock, Timeout
 from tacl_peft.console import log
 from tacl_peft.errors import InputError, LockedError, OccupiedError
 
-FORMAT = 1  # of every file that we store
+FORMAT = 2  # of every file that we store; `runs/migration.py` upgrades the earlier ones
 
 
-def check_format(found: object, path: Path) -> None:
-    if str(found) != str(FORMAT):
+def check_format(version: object, path: Path) -> None:
+    if str(version) not in map(str, range(1, FORMAT + 1)):
         raise InputError(
-            f"{path} has format {found}, and this version reads format {FORMAT}. "
+            f"{path} has format {version}, and this version reads up to format {FORMAT}. "
             "Try a newer tacl-peft."
         )
 
@@ -43,7 +43,7 @@ def remove(path: Path) -> None:
 
 
 def leftovers(folder: Path) -> list[Path]:
-    """Give the temporary files of writers that are at work, or were killed."""
+    """List the temporary files of writers that are at work, or were killed."""
     return [path for path in folder.glob(f".{'[0-9a-f]' * 32}.tmp") if path.is_file()]
 
 
@@ -80,13 +80,15 @@ def shareable(path: str | Path) -> str:
     return full.relative_to(Path.cwd()).as_posix() if is_near else full.name
 
 
-def check_output(output: Path, inputs: Iterable[Path], force: bool, is_own: bool = False) -> None:
+def check_output(
+    output: Path, inputs: Iterable[Path], force: bool, resumable: bool = False
+) -> None:
     """Refuse an output that would replace what is there, or take away one of the `inputs`.
 
-    `force` allows what is there to be moved aside. An output that `is_own` holds this command's
-    earlier work, which it may go on with.
+    `force` allows what is there to be moved aside. A `resumable` output holds this command's
+    earlier work.
     """
-    if is_own and not force:
+    if resumable and not force:
         check_writable(output if output.is_dir() else output.parent)
         return
     for path in filter(Path.exists, inputs):

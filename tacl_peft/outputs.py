@@ -1,4 +1,4 @@
-"""What the commands return, where that is no run's result."""
+"""The records that commands and probes return, other than a run's result."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -85,7 +85,7 @@ class Quantised:
     changed: int | None = None  # those of them that get another label; None for regression
     metric: str | None = None
     scores: list[float] = field(default_factory=list)  # none on rows that it `trained_on`
-    trained_on: bool = False  # as the model that ships is, after outer folds
+    trained_on: bool = False  # as it is unless the test rows were given
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ class Export:
     path: Path
     format: str
     task: str
-    pick: Literal["curriculum", "direct"] | None  # None for a multi-task run, which has one model
+    pick: str | None  # the candidate; None for a multi-task run, which has one model
     difference: float  # the largest, between the reloaded model's logits and the run's
     threshold: Threshold | None = None  # chosen for `min_accuracy`
     quantised: Quantised | None = None
@@ -154,3 +154,30 @@ class StoredNode:
     last_used: datetime
     curriculum: str  # as the run that first trained it named its tasks
     model: str
+
+
+@dataclass(frozen=True)
+class Validation:
+    """A model's results on pool rows that it did not train on. NaN if it diverged."""
+
+    score: float
+    loss: float
+    calibrated: float  # the loss, at the softmax temperature that makes it least
+    constant: bool  # it gave one answer for every row
+    score_noise: float = 0.0  # standard errors
+    loss_noise: float = 0.0
+    calibrated_noise: float = 0.0
+    score_draws: tuple[float, ...] = field(default=(), repr=False)  # as in `Estimate`
+    loss_draws: tuple[float, ...] = field(default=(), repr=False)
+    calibrated_draws: tuple[float, ...] = field(default=(), repr=False)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A probe's reward. One that is `constant` cannot win, unless the run is as published."""
+
+    reward: float
+    constant: bool = False
+    noise: float = 0.0  # the reward's standard error
+    # The reward on resamples of the rows. All nodes get the same ones, so that two can be paired.
+    draws: tuple[float, ...] = field(default=(), repr=False)

@@ -19,6 +19,12 @@ from tacl_peft.errors import InputError, first_line
 from tacl_peft.files import FORMAT, check_format, leftovers, written_whole
 from tacl_peft.outputs import StoredNode
 
+T = TypeVar("T")
+
+MODES = ("lora", "full")
+ID_LENGTH = 32
+_SLOWEST_WRITE_SECONDS = 3600
+
 
 class DamagedError(InputError):
     """A file of weights is not as it was written."""
@@ -80,12 +86,6 @@ def is_intact(path: Path) -> bool:
     return True
 
 
-T = TypeVar("T")
-
-MODES = ("lora", "full")
-ID_LENGTH = 32
-
-
 class Store:
     """The nodes of one mode. Past `cap` bytes, the least recently used are dropped."""
 
@@ -138,9 +138,6 @@ def node_files(folders: Iterable[Path]) -> list[tuple[Path, os.stat_result]]:
 def beyond(items: Sequence[T], sizes: Sequence[int], room: int) -> list[T]:
     """Give the items that are left once the first have filled the room."""
     return [item for item, total in zip(items, accumulate(sizes), strict=True) if total > room]
-
-
-_SLOWEST_WRITE_SECONDS = 3600
 
 
 def list_nodes(root: Path) -> list[StoredNode]:

@@ -1,12 +1,17 @@
+import gc
 import os
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
+from tests.shortcuts import take_shortcuts
+
 # No test needs the network, and none may wait for it.
 os.environ["HF_HUB_OFFLINE"] = "1"
 
+# The CPU's default search, scaled to a tiny model. Under QUICK, a run takes far fewer steps.
+SMALL = {"device": "cpu", "precision": "fp32", "rate": 5e-3, "halving.rows": [32, 64]}
 QUICK = {
     "stage.steps": 3,
     "probe.steps": 2,
@@ -16,11 +21,23 @@ QUICK = {
     "rate": 5e-3,
     "precision": "fp32",
     "effort": "thorough",
-    "order": "name",
     "final.rate": 5e-3,
     "pooling": "first",
     "folds": 1,
 }
+QUICK_MULTITASK = {
+    "multitask.epochs": 2,
+    "multitask.samples": 24,
+    "stage.steps": 3,
+    "batch_size": 6,
+    "rate": 5e-3,
+    "precision": "fp32",
+    "pooling": "first",
+}
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection walks all that torch and transformers have imported
 
 
 def pytest_runtest_setup(item):
@@ -31,7 +48,7 @@ def pytest_runtest_setup(item):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _own_caches(tmp_path_factory):
+def _separate_store(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TACL_PEFT_STORE", str(tmp_path_factory.mktemp("store")))
         yield
@@ -58,10 +75,32 @@ def inputs(tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def _few_resamples(monkeypatch, request):
-    """The whole bootstrap is a quarter of a tiny run's time."""
-    if not request.node.get_closest_marker("all_resamples"):
-        monkeypatch.setattr("tacl_peft.evaluation.verdict.RESAMPLES", 100)
+def _shortcuts(request):
+    with pytest.MonkeyPatch.context() as patch:
+        if not request.node.get_closest_marker("in_full"):
+            take_shortcuts(patch)
+        yield
+
+
+@pytest.fixture(scope="session")
+def finished(inputs, tmp_path_factory):
+    """The folder of a finished default search, which many tests share and none may change.
+
+    Its target is that of `inputs` with three wrong labels, so that there are errors to report.
+    """
+    import tacl_peft
+
+    folder = tmp_path_factory.mktemp("finished")
+    (folder / "tickets.csv").write_text(inputs.target.read_text().replace(",bug", ",billing", 3))
+    given = {"target": folder / "tickets.csv", "tasks": inputs.sources, "model": inputs.model}
+    tacl_peft.search(output=folder / "run", store=folder / "store", settings=SMALL, **given)
+    return folder / "run"
+
+
+@pytest.fixture
+def ships(monkeypatch):
+    """Call it with a candidate's name, to overrule the pool's choice."""
+    return lambda name: monkeypatch.setattr("tacl_peft.experiment.main.choose", lambda _: name)
 
 
 @pytest.fixture
@@ -82,6 +121,36 @@ def run(inputs, tmp_path):
         if "curriculum" in changes:
             return tacl_peft.train(**arguments)
         return tacl_peft.search(**{"tasks": inputs.sources, "strategy": "greedy", **arguments})
+
+    return call
+
+
+@pytest.fixture
+def default_run(inputs, tmp_path):
+    """The CPU's default search: `quick`, halving, outer folds, and a choice of pooling."""
+    import tacl_peft
+
+    def call(output="run", settings=None, **changes):
+        given = {"target": inputs.target, "tasks": inputs.sources, "model": inputs.model}
+        places = {"output": tmp_path / output, "store": tmp_path / "store"}
+        return tacl_peft.search(settings=SMALL | (settings or {}), **given | places | changes)
+
+    return call
+
+
+@pytest.fixture
+def multitask(inputs, tmp_path):
+    """On `a` (3 classes), `b` (scores of pairs) and `c` (2 classes), with quick settings."""
+    import tacl_peft
+
+    def call(output="run", settings=None, **changes):
+        arguments = {"tasks": inputs.sources, "model": inputs.model, "store": tmp_path / "store"}
+        return tacl_peft.multitask(
+            output=tmp_path / output,
+            device="cpu",
+            settings=QUICK_MULTITASK | (settings or {}),
+            **arguments | changes,
+        )
 
     return call
 

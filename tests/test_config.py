@@ -4,10 +4,17 @@ import pytest
 
 from tacl_peft import InputError
 from tacl_peft.commands.compare_grid import make_grid
-from tacl_peft.commands.setup.lineup import for_multitask, for_search
-from tacl_peft.config.resolve import load_config
+from tacl_peft.config.resolve import flattened, read_yaml, resolve_config
+from tacl_peft.data.spec import Parser
+from tacl_peft.experiment.request import make_request
+from tacl_peft.experiment.task_specs import for_multitask, for_search
+from tacl_peft.runs.migration import upgrade_config
 
 CONFIGS = Path(__file__).parents[1] / "configs"
+
+
+def load_config(path, *layers):
+    return resolve_config(upgrade_config(read_yaml(path), path), *layers)
 
 
 def test_flags_win_over_the_file_and_settings_over_both(tmp_path):
@@ -19,7 +26,7 @@ def test_flags_win_over_the_file_and_settings_over_both(tmp_path):
 
 def test_all_faults_are_reported_together():
     with pytest.raises(InputError) as caught:
-        load_config(None, {"dept": 1, "lora.rank": True, "precision": "fp8", "stag.steps": 1})
+        resolve_config({"dept": 1, "lora.rank": True, "precision": "fp8", "stag.steps": 1})
     for part in "Did you mean 'depth'", "lora.rank", "'fp8'", "Did you mean 'stage.steps'":
         assert part in str(caught.value)
 
@@ -29,7 +36,7 @@ def test_all_faults_are_reported_together():
     [
         ("a: [", "not valid YAML"),
         ("text,label\na,b", "--target"),
-        ("format: 2", "newer"),
+        ("format: 3", "newer"),
         ("a: !!python/name:os.system", "YAML"),
     ],
 )
@@ -40,8 +47,8 @@ def test_a_file_that_is_no_config_is_refused(tmp_path, text, message):
 
 
 def test_full_mode_has_berts_rate_unless_one_is_given():
-    assert load_config(None, {"mode": "full"}).rate == 3e-5
-    assert load_config(None, {"mode": "full", "rate": 5e-4}).rate == 5e-4
+    assert resolve_config({"mode": "full"}).rate == 3e-5
+    assert resolve_config({"mode": "full", "rate": 5e-4}).rate == 5e-4
 
 
 @pytest.mark.parametrize(
@@ -56,16 +63,16 @@ def test_full_mode_has_berts_rate_unless_one_is_given():
     ],
 )
 def test_a_random_head_in_full_mode_gets_more_passes_unless_they_are_given(given, passes):
-    config = load_config(None, {"mode": "full"} | given)
+    config = resolve_config({"mode": "full"} | given)
     assert (config.probe.passes, config.final.passes) == passes
 
 
 def test_the_store_is_the_flag_else_the_variable_else_the_cache(monkeypatch):
     monkeypatch.setenv("TACL_PEFT_STORE", "variable")
-    assert load_config(None, {"store": "flag"}).store_folder() == Path("flag")
-    assert load_config(None).store_folder() == Path("variable")
+    assert resolve_config({"store": "flag"}).store_folder() == Path("flag")
+    assert resolve_config().store_folder() == Path("variable")
     monkeypatch.delenv("TACL_PEFT_STORE")
-    assert "tacl-peft" in load_config(None).store_folder().parts
+    assert "tacl-peft" in resolve_config().store_folder().parts
 
 
 TABLE_1 = {"sst2": 128, "mrpc": 128, "mnli": 1024, "qnli": 1024, "qqp": 1024, "rte": 2048}
@@ -79,7 +86,7 @@ TABLE_1 = {"sst2": 128, "mrpc": 128, "mnli": 1024, "qnli": 1024, "qqp": 1024, "r
     ],
 )
 def test_the_papers_graphs(name, sizes):
-    names = for_search(load_config(CONFIGS / f"{name}.yaml", {"target": "rte"}))
+    names = for_search(load_config(CONFIGS / f"{name}.yaml", {"target": "rte"}), Parser())
     assert {spec.name: spec.limit for spec in [*names.tasks, *names.sources]} == sizes
     assert len(names.sources) == len(sizes) - 1
 
@@ -87,7 +94,7 @@ def test_the_papers_graphs(name, sizes):
 @pytest.mark.parametrize("path", sorted(CONFIGS.glob("multitask/*.yaml")), ids=lambda p: p.stem)
 def test_a_multitask_config_loads(path):
     config = load_config(path)
-    assert [task.name for task in for_multitask(config).tasks] == ["sst5", "quora", "sts"]
+    assert [task.name for task in for_multitask(config, Parser()).tasks] == ["sst5", "quora", "sts"]
 
 
 @pytest.mark.parametrize(
@@ -106,12 +113,14 @@ def test_a_comparisons_config_makes_its_cells(name, cells, tmp_path):
     _, places = make_grid(CONFIGS / f"{name}.yaml", {}, tmp_path, force=False)
     assert len({cell.name for cell, _ in places}) == cells
     for _, request in places:
-        (target,) = request.lineup.tasks
-        assert target.limit and target.name not in [own.name for own in request.lineup.sources]
+        (target,) = request.specs.tasks
+        assert target.limit and target.name not in [spec.name for spec in request.specs.sources]
 
 
 def test_the_large_graph_config_loads():
-    assert for_search(load_config(CONFIGS / "large-graph.yaml", {"target": "rte"})).sources
+    assert for_search(
+        load_config(CONFIGS / "large-graph.yaml", {"target": "rte"}), Parser()
+    ).sources
 
 
 @pytest.mark.parametrize(
@@ -136,3 +145,23 @@ def test_a_config_runs_no_code(tmp_path):
     with pytest.raises(InputError, match="not valid YAML"):
         load_config(tmp_path / "config.yaml")
     assert not (tmp_path / "ran").exists()
+
+
+def test_as_published_changes_only_what_the_paper_needs():
+    ours, published = (
+        flattened(resolve_config({"as_published": flag, "effort": "thorough"}).to_stored())
+        for flag in (False, True)
+    )
+    assert {key for key in ours if ours[key] != published[key]} == {
+        *("as_published", "prompt", "max_length"),
+        *("class_weights", "name_weight", "final.calibrate"),
+    }
+
+
+def test_a_removed_setting_is_ignored_in_a_file_and_refused_as_a_flag(tmp_path, caplog):
+    (tmp_path / "c.yaml").write_text("format: 1\norder: name\nhalving: {paired: false, beam: 3}\n")
+    arguments = tmp_path / "c.yaml", {"target": "rte"}
+    assert make_request("search", *arguments, {}, tmp_path / "run", False).config.halving.beam == 3
+    assert "Ignored order, halving.paired" in caplog.text
+    with pytest.raises(InputError, match="Unknown setting 'order'"):
+        make_request("search", *arguments, {"order": "name"}, tmp_path / "run", False)

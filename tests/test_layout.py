@@ -16,17 +16,18 @@ SOURCES = {
     for path in PACKAGE.rglob("*.py")
 }
 LAYERS = [
-    *["__main__", "cli", "__init__", "estimator", "api", "commands", "searching", "evaluation"],
+    *["__main__", "cli", "__init__", "estimator", "api", "commands", "experiment", "searching"],
     *["training", "model", "views", "runs", "engine", "store", "data"],
     *["config", "curriculum", "outputs", "files", "console", "errors"],
 ]
 # These may import less than all that lies below them.
+_OF_A_STRATEGY = "searching.protocols", "curriculum"
 ONLY = {
-    "searching.strategies": ("searching.strategies", "curriculum"),
-    "searching.loop": ("searching.strategies", "runs", "curriculum", "errors"),
+    "searching.halving": _OF_A_STRATEGY,
+    "searching.mcts": _OF_A_STRATEGY,
+    "searching.loop": (*_OF_A_STRATEGY, "runs", "config", "errors"),
     "engine": ("engine", "store", "data.kinds", "console", "errors"),
 }
-SEE_THE_WHOLE_CONFIG = "api", "commands", "runs.folder", "runs.recipe", "config"
 
 
 def imported(module, source):
@@ -43,11 +44,9 @@ def imported(module, source):
 
 
 def is_allowed(module, name):
-    if name == "config.schema.Config" and not module.startswith(SEE_THE_WHOLE_CONFIG):
-        return False
-    own, other = (LAYERS.index(path.partition(".")[0]) for path in (module, name))
+    layer, other = (LAYERS.index(path.partition(".")[0]) for path in (module, name))
     limits = [allowed for part, allowed in ONLY.items() if module.startswith(part)]
-    return other >= own and all(name.startswith(allowed) for allowed in limits)
+    return other >= layer and all(name.startswith(allowed) for allowed in limits)
 
 
 def forbidden(module, source):
@@ -56,7 +55,7 @@ def forbidden(module, source):
 
 def test_imports_point_down():
     assert {
-        module: own for module, code in SOURCES.items() if (own := forbidden(module, code))
+        module: names for module, code in SOURCES.items() if (names := forbidden(module, code))
     } == {}
 
 
@@ -68,9 +67,8 @@ def test_imports_point_down():
         ("data.task", "from tacl_peft import runs"),
         ("data.task", "from tacl_peft import Result"),
         ("data.task", "def late():\n    from ..views import wording"),
-        ("searching.strategies.greedy", "from tacl_peft.engine.job import Job"),
+        ("searching.mcts", "from tacl_peft.engine.job import Job"),
         ("searching.loop", "from tacl_peft.training import tree"),
-        ("training.tuner", "from tacl_peft.config.schema import Config"),
     ],
 )
 def test_each_way_to_break_the_layers_is_seen(module, source):
@@ -85,7 +83,7 @@ def test_no_two_types_share_a_name():
     names = Counter()
     for node in (node for source in SOURCES.values() for node in ast.parse(source).body):
         assigned = [*getattr(node, "targets", ()), getattr(node, "target", None)]
-        names.update(own.id for own in assigned if isinstance(own, ast.Name))
+        names.update(target.id for target in assigned if isinstance(target, ast.Name))
         if isinstance(node, ast.ClassDef):
             names[node.name] += 1
     types = [name for name in names if name[0].isupper() and not name.isupper()]

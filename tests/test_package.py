@@ -27,7 +27,7 @@ ROOT = Path(__file__).parents[1]
             "from tacl_peft.cli.main import main; main(['search', '-h'], standalone_mode=False)",
             {"torch", "datasets", "pydantic"},
         ),
-        ("import tacl_peft.commands.setup.strategy", {"torch"}),
+        ("import tacl_peft.searching.strategies, tacl_peft.searching.loop", {"torch"}),
         ("import tacl_peft.views.report", {"torch"}),
         ("import tacl_peft.engine.loop", {"datasets", "pydantic"}),
     ],
@@ -40,8 +40,8 @@ def test_what_is_not_imported(code, absent):
     assert "tacl_peft" in modules and not absent & modules
 
 
-COMMANDS = {name: own for name, own in main.commands.items() if name != "store"}
-COMMANDS |= {f"store {name}": own for name, own in main.commands["store"].commands.items()}
+COMMANDS = {name: command for name, command in main.commands.items() if name != "store"}
+COMMANDS |= {f"store {name}": command for name, command in main.commands["store"].commands.items()}
 
 
 @pytest.mark.parametrize("name", COMMANDS)
@@ -50,6 +50,16 @@ def test_a_command_is_a_function_with_the_same_options(name):
     name = name.replace(" ", "_")
     assert name in tacl_peft.__all__
     assert options <= set(inspect.signature(getattr(tacl_peft, name)).parameters)
+
+
+@pytest.mark.parametrize("name", [name.replace(" ", "_") for name in (*COMMANDS, "load")])
+def test_a_function_documents_its_arguments(name):
+    """Itself, or by naming a function that does."""
+    function = getattr(tacl_peft, name)
+    others = re.findall(r"`(\w+)`", function.__doc__.partition("as for")[2] and function.__doc__)
+    docs = [function.__doc__, *(getattr(tacl_peft, n).__doc__ for n in others if n in COMMANDS)]
+    documented = set(re.findall(r"(\w+)[`:,]", " ".join(docs)))
+    assert set(inspect.signature(function).parameters) - documented == set()
 
 
 def test_the_docs_name_every_command_flag_setting_and_public_name():

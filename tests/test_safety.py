@@ -29,7 +29,9 @@ def test_hostile_labels_and_names_stay_text(run, inputs, tmp_path):
     target = tiny.write_task(tmp_path / "data/t.csv", 80, LABELS)
     source = pd.read_csv(inputs.sources[0])
     run(
-        target=f"<img src=x>\x1b[0m={target}".replace("src=", "src "), tasks={"..": source}, depth=1
+        target=f"<img src=x>\x1b[0m={target}".replace("src=", "src "),
+        tasks={"..": source},
+        depth=1,
     )
     tacl_peft.export(tmp_path / "run", tmp_path / "model", pick="curriculum")
     assert {path.name for path in tmp_path.iterdir()} == {"data", "run", "store", "model"}
@@ -44,17 +46,17 @@ def test_hostile_labels_and_names_stay_text(run, inputs, tmp_path):
     exported = b"".join(path.read_bytes() for path in (tmp_path / "model").iterdir())
     assert not any(text.encode() in exported for text in pd.read_csv(target).text)
 
-    for command in ["show", tmp_path / "run"], ["evaluate", tmp_path / "run", target]:
+    fresh = tiny.write_task(tmp_path / "data/fresh.csv", 20, LABELS, seed=1)
+    for command in ["show", tmp_path / "run"], ["evaluate", tmp_path / "run", fresh]:
         assert "\x1b" not in printed(*command) and r"\x1b[" in printed(*command)
     assert r"\x1b[2J[red]" in printed("inspect", target, "-m", inputs.model)
     assert r"\x1b[2J.csv" in printed("inspect", "\x1b[2J.csv")
 
 
-def test_a_cell_that_begins_like_a_formula_is_written_as_text(run, tmp_path):
-    run(curriculum=[])
+def test_a_cell_that_begins_like_a_formula_is_written_as_text(finished, tmp_path):
     cells = ["=1+2", "+x", "-x", "@x", "\t=x", " =x", "-1", "+2.5", "-1e3", "a=b"]
     rows = pd.DataFrame({"text": "ba be", "=name": cells})
-    tacl_peft.predict(tmp_path / "run", rows, output=tmp_path / "out.csv")
+    tacl_peft.predict(finished, rows, output=tmp_path / "out.csv")
     with (tmp_path / "out.csv").open(newline="") as file:
         found = [row["'=name"] for row in csv.DictReader(file)]
     assert found == [f"'{cell}" for cell in cells[:6]] + cells[6:]

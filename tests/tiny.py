@@ -10,7 +10,7 @@ import transformers
 
 from tacl_peft.data.kinds import Classification, Regression
 from tacl_peft.engine.base import make_base
-from tacl_peft.engine.heads import own_pooling
+from tacl_peft.engine.heads import native_pooling
 from tacl_peft.engine.job import Examples, Head, Job, Lora, Recipe
 from tacl_peft.engine.loop import Engine
 
@@ -85,7 +85,7 @@ def engine(
     **options,
 ):
     made = base(name, max_position_embeddings=positions)
-    pooling = pooling or own_pooling(made.model.config)
+    pooling = pooling or native_pooling(made.model.config)
     return Engine(made, Recipe(lora, head, precision, 0.1, 0.01, 1.0, pooling), device, **options)
 
 

@@ -34,14 +34,14 @@ def fused(space):
     for done in range(ROUNDS):
         jobs = [space.tree.stages.job((Stage((name,), SHORT),) * (done + 1)) for name in SOURCES]
         adapters = list(space.engine.train([replace(job, start=mean) for job in jobs]))
-        mean = {name: torch.stack([own[name] for own in adapters]).mean(0) for name in mean}
+        mean = {name: torch.stack([adapter[name] for adapter in adapters]).mean(0) for name in mean}
     return mean
 
 
 def self_trained(space, start, texts):
     """One round of STraTA's self-training: a final labels `texts`, and a stage learns them."""
     engine, config = space.engine, space.config
-    teacher = list(engine.train([space.tuner.final_job(start, config.rate, 0)]))
+    teacher = list(engine.train([space.final_job(start, config.rate, 0)]))
     (logits,) = engine.predict(teacher, engine.base.tokenize(texts))
     rows = engine.base.tokenize(texts, logits.argmax(1))
     job = joint_job([(rows, space.task.kind)], config.rate, 0)
@@ -51,7 +51,7 @@ def self_trained(space, start, texts):
 
 def tested(space, start):
     engine, task, test = space.engine, space.task, space.part.test
-    jobs = [space.tuner.final_job(start, space.config.rate, seed) for seed in range(SEEDS)]
+    jobs = [space.final_job(start, space.config.rate, seed) for seed in range(SEEDS)]
     logits = engine.predict(list(engine.train(jobs)), engine.base.tokenize(test.texts))
     return cells.scored(task, test.labels, np.argmax(logits, axis=2))
 
@@ -59,7 +59,7 @@ def tested(space, start):
 def try_ideas(space, target):
     pool = set(space.part.pool.texts)
     _, more, _ = rows_of(f"{space.task.name}@{len(pool) + UNLABELLED}")
-    texts = [own for own in more.texts if own not in pool][:UNLABELLED]
+    texts = [row for row in more.texts if row not in pool][:UNLABELLED]
     starts = {"direct": {}, "curriculum": searched(space, target), "fusion": fused(space)}
     for name in "direct", "curriculum":
         starts[f"{name}, self-trained"] = self_trained(space, starts[name], texts)
@@ -70,7 +70,7 @@ def main():
     for target in TARGETS:
         if not (path := cells.RESULTS / f"ideas/{target}.json").exists():
             flags = {"target": target, "tasks": SOURCES, "model": MODEL}
-            with bench(flags, {"format": 1, "pooling": "mean", "test_rows": 1000}) as space:
+            with bench(flags, cells.PLAIN | cells.SETTINGS | {"pooling": "mean"}) as space:
                 found = try_ideas(space, target)
             cells.save(path, {"model": MODEL, "target": target, "starts": found})
 

@@ -18,7 +18,7 @@ from tacl_peft.curriculum import NAMES, Stage
 from tacl_peft.engine.base import load_base
 from tacl_peft.engine.job import Examples, Lora
 from tacl_peft.engine.loop import Engine
-from tacl_peft.training.names_job import names_job
+from tacl_peft.training.stages import names_job
 
 SOURCES = "cr trec sib dbpedia go_emotions clinc dstc_insurance dstc_business_bank"
 TARGETS = {"dstc_retail_bank": 72, "ag_news": 128, "subj": 128, "sst5": 128}
@@ -46,22 +46,22 @@ def frozen(job):
 
 def against_names(job, rehearsed=None):
     """The target's rows against its own names, with as many of a stage's batches if given."""
-    own = names_job([(job.examples, job.names)], 16, len(job.batches), job.rate, job.seed)
+    joint = names_job([(job.examples, job.names)], 16, len(job.batches), job.rate, job.seed)
     if rehearsed:
-        rows, names = len(own.examples), len(own.names)
+        rows, names = len(joint.examples), len(joint.names)
         theirs = replace(rehearsed.examples, labels=rehearsed.examples.labels + names)
 
         def in_turn(ours, others, offset):
             return tuple(x for a, b in zip(ours, others, strict=False) for x in (a, b + offset))
 
-        own = replace(
-            own,
-            examples=Examples.join([own.examples, theirs]),
-            names=Examples.join([own.names, rehearsed.names]),
-            batches=in_turn(own.batches, rehearsed.batches, rows),
-            choices=in_turn(own.choices, rehearsed.choices, names),
+        joint = replace(
+            joint,
+            examples=Examples.join([joint.examples, theirs]),
+            names=Examples.join([joint.names, rehearsed.names]),
+            batches=in_turn(joint.batches, rehearsed.batches, rows),
+            choices=in_turn(joint.choices, rehearsed.choices, names),
         )
-    return replace(own, start=job.start)
+    return replace(joint, start=job.start)
 
 
 def averaged(finals):
@@ -91,7 +91,7 @@ def scores(space, nodes, stage_job, wide):
     def refitted(job, rehearsed=None):
         return frozen(replace(job, start=trained(against_names(job, rehearsed))))
 
-    direct, short, long = (space.tuner.final_job(own, RATE, 0) for own in ({}, *nodes.values()))
+    direct, short, long = (space.final_job(node, RATE, 0) for node in ({}, *nodes.values()))
     plain = replace(direct, names=None, row_weights=None)
     jobs = {
         "frozen, plain": frozen(plain),
@@ -108,7 +108,7 @@ def scores(space, nodes, stage_job, wide):
         "long stage, rehearsed": refitted(long, stage_job),
     }
     found = {name: score(trained(job)) for name, job in jobs.items()}
-    finals = [trained(space.tuner.final_job({}, RATE, seed)) for seed in range(SEEDS)]
+    finals = [trained(space.final_job({}, RATE, seed)) for seed in range(SEEDS)]
     found["tuned, with names"] = np.mean([score(final) for final in finals])
     return found | {"seeds averaged": score(averaged(finals), wide)}
 

@@ -10,13 +10,11 @@ from contextlib import ExitStack
 from itertools import product
 
 import click
-import numpy as np
 
 from benchmarks.common import cells
 from benchmarks.common.bench import bench
 from tacl_peft.curriculum import Stage
-from tacl_peft.searching.probes.builtin import PROBES
-from tacl_peft.searching.probes.candidates import Nodes
+from tacl_peft.searching.probes import PROBES, Nodes
 
 TABLE = cells.RESULTS / "trials.jsonl"
 MODEL = cells.MINILM
@@ -24,7 +22,7 @@ MODEL = cells.MINILM
 TARGETS = "snli@128", "sst2@128", "clinc@450"
 SOURCES = "banking77", "cola", "cr", "mnli", "qqp", "sick", "stsb", "trec"
 SHORT, LONG = 32, 128  # steps; a rollout of MCTS takes a quarter of a stage
-SETTINGS = {"format": 1, "pooling": "mean", "test_rows": 500, "probe.folds": 4}
+SETTINGS = cells.PLAIN | {"pooling": "mean", "test_rows": 500, "probe.folds": 4}
 
 
 def curricula():
@@ -55,19 +53,19 @@ def may_be_judged(target, curriculum, ridge):
 
 def measure(space, target, curriculum):
     """A second stage gets only what some strategy could ask of it. A short one is no answer."""
-    tuner, engine = space.tuner, space.engine
-    nodes = Nodes([curriculum], space.tree, tuner)
+    fold, engine = space.fold, space.engine
+    nodes = Nodes([curriculum], fold)
     (ridge,) = PROBES["ridge"](nodes)
     is_answer = len(curriculum) < 2 or curriculum[1].steps == LONG
     is_judged = is_answer and may_be_judged(target, curriculum, ridge.reward)
-    splits = tuner.probe_splits[: None if is_judged else 1]
-    (logits,) = tuner.held_logits([(split, nodes.starts(split)) for split in splits])
-    labels = nodes.labels[np.concatenate([split.held for split in splits])]
-    quarter = tuner.measure(logits[: len(splits[0].held)], labels[: len(splits[0].held)])
+    splits = fold.probe_splits[: None if is_judged else 1]
+    (start,) = fold.tree.weights([curriculum])
+    (logits,) = fold.held_out(splits, lambda split: [fold.probe_job(start, split)])
+    quarter = fold.measure(splits[:1], logits[: len(splits[0].held)])
     found = {"ridge": ridge.reward, "ridge noise": ridge.noise}
     found |= {"score": quarter.score, "loss": -quarter.loss, "calibrated": -quarter.calibrated}
     if is_judged:
-        folds = tuner.measure(logits, labels)
+        folds = fold.measure(splits, logits)
         found |= {"score, 4 folds": folds.score, "score, 4 folds noise": folds.score_noise}
         found |= {"loss, 4 folds": -folds.loss, "loss, 4 folds noise": folds.loss_noise}
         found["calibrated, 4 folds"] = -folds.calibrated
@@ -75,10 +73,10 @@ def measure(space, target, curriculum):
     if len(curriculum) == 1:
         found |= {name: PROBES[name](nodes)[0] for name in ("fisher", "distance")}
     if is_answer:
-        (start,), test = nodes.starts(splits[0]), space.part.test
-        tuned = list(engine.train([tuner.final_job(start, space.config.rate, 0)]))
+        test = space.part.test
+        tuned = list(engine.train([space.final_job(start, space.config.rate, 0)]))
         (logits,) = engine.predict(tuned, engine.base.tokenize(test.texts))
-        found["test"] = tuner.measure(logits, test.labels).score
+        found["test"] = fold.task.score(test.labels, logits.argmax(1))
     return found
 
 
@@ -100,7 +98,7 @@ def main(shard):
                 name: round(value, 4) for name, value in measure(space, target, curriculum).items()
             }
             row["stage tokens"] = space.tree.stages.job(curriculum).tokens if curriculum else 0
-            row["pool tokens"] = len(space.tuner.examples.ids)
+            row["pool tokens"] = len(space.fold.examples.ids)
             with TABLE.open("a") as file:
                 file.write(json.dumps(row) + "\n")
 

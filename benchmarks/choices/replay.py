@@ -10,11 +10,12 @@ import numpy as np
 from scipy.stats import spearmanr
 
 from benchmarks.choices.record import LONG, SHORT, SOURCES, TARGETS, key, read_table
-from tacl_peft.commands.setup.strategy import choose_strategy
+from tacl_peft.config.resolve import resolve_config
 from tacl_peft.config.schema import Config
 from tacl_peft.curriculum import Stage
 from tacl_peft.searching.loop import ask, tell
-from tacl_peft.searching.strategies.graph import Graph
+from tacl_peft.searching.protocols import Graph
+from tacl_peft.searching.strategies import strategy_factory
 
 PROBES = (
     *("ridge", "score", "loss", "calibrated", "fisher", "distance"),
@@ -63,8 +64,8 @@ def depths():
     table = read_table()
     for target in TARGETS:
         by_depth = defaultdict(list)
-        for (own, curriculum), trial in table.items():
-            if own == target and "test" in trial and not curriculum.endswith(f":{SHORT}"):
+        for (of_target, curriculum), trial in table.items():
+            if of_target == target and "test" in trial and not curriculum.endswith(f":{SHORT}"):
                 by_depth[curriculum.count(":")].append(100 * trial["test"])
         row = {"Target": f"`{target}`", "Direct": f"{by_depth[0][0]:.1f}"}
         for depth, name in (1, "One stage"), (2, "Two stages"):
@@ -75,9 +76,9 @@ def depths():
 def replay(table, target, settings):
     """The answer's test score, and the tokens trained to find it, by stages and by probes."""
     lengths = [Config().batch_size * steps for steps in (SHORT, LONG)]
-    config = Config.model_validate({"halving": {"rows": lengths}, **settings})
-    strategy, folds = choose_strategy(config)(GRAPH), config.probe_folds()
-    thorough = f"{config.probe_name()}, 4 folds" if folds > 1 else config.probe_name()
+    config = resolve_config({"halving.rows": lengths, "depth": 2}, settings)
+    strategy, folds = strategy_factory(config)(GRAPH), config.probe.folds
+    thorough = f"{config.probe.name}, 4 folds" if folds > 1 else config.probe.name
     stages, probed, trials = {}, set(), 0
     while trials != config.budget and (asked := ask(strategy, config.width)):
         probe = config.probe.screen if getattr(strategy, "screening", False) else thorough
@@ -105,7 +106,9 @@ STRATEGIES = {
 
 def by_target(scores):
     names = *(f"`{target}`" for target in TARGETS), "Mean"
-    return {name: f"{own:.1f}" for name, own in zip(names, (*scores, fmean(scores)), strict=True)}
+    return {
+        name: f"{score:.1f}" for name, score in zip(names, (*scores, fmean(scores)), strict=True)
+    }
 
 
 def strategies():

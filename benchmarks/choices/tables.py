@@ -39,8 +39,8 @@ def names(model):
     for name, under in NAMES_ROWS.items():
         row = {"Model": name}
         for target in dict.fromkeys(cell["target"] for cell in found):
-            own = [cell["scores"][name] for cell in found if cell["target"] == target]
-            row[f"`{target}`"] = points(fmean(own))
+            scores = [cell["scores"][name] for cell in found if cell["target"] == target]
+            row[f"`{target}`"] = points(fmean(scores))
         row["Mean"] = points(fmean(cell["scores"][name] for cell in found))
         if under:
             gains = [cell["scores"][name] - cell["scores"][under] for cell in found]
@@ -51,9 +51,11 @@ def names(model):
 def ideas():
     found = {cell["target"]: cell["starts"] for cell in cells.load("ideas")}
     for start in next(iter(found.values()), ()):
-        scores = {target: plain_score(own[start]) for target, own in found.items()}
-        gain = Figure.mean([scores[t] - plain_score(own["direct"]) for t, own in found.items()])
-        row = {"Start": start} | {f"`{t}`": points(own.value) for t, own in scores.items()}
+        scores = {target: plain_score(starts[start]) for target, starts in found.items()}
+        gain = Figure.mean(
+            [scores[t] - plain_score(starts["direct"]) for t, starts in found.items()]
+        )
+        row = {"Start": start} | {f"`{t}`": points(score.value) for t, score in scores.items()}
         yield row | {"Mean gain": "" if start == "direct" else f"{gain:+}"}
 
 
@@ -62,8 +64,11 @@ def verdicts():
         found = recorded(case).values()
         outcomes = Counter(entry["outcome"] for entry in found)
         row = {"The target's labels": title}
-        row |= {f"`{own}`": str(outcomes[own]) for own in ("better", "unclear", "direct", "worse")}
-        yield row | {"Mean gain": points(fmean(entry["delta"] for entry in found), "+")}
+        row |= {
+            f"`{name}`": str(outcomes[name]) for name in ("better", "unclear", "direct", "worse")
+        }
+        row["Mean gain"] = points(fmean(entry["delta"] for entry in found), "+")
+        yield row | {"The curriculum ships": str(sum(e["ship"] == "curriculum" for e in found))}
 
 
 TABLES = names, ideas, verdicts

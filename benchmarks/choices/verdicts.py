@@ -1,4 +1,4 @@
-"""How often the verdict is `better` when nothing can help, and when something must.
+"""How often the curriculum ships, and is `better`, when nothing can help and when one must.
 
     python -m benchmarks.choices.verdicts shuffled    # the target's labels are shuffled
     python -m benchmarks.choices.verdicts planted     # one source has more of the target's rows
@@ -38,7 +38,6 @@ def search(case, seed, rows):
             tasks=sources,
             model=MODEL,
             seed=seed,
-            settings={"format": 1},
             quiet=True,
         )
 
@@ -59,9 +58,11 @@ def main(case, seeds):
         result = search(case, seed, rows.drop_duplicates("text"))
         done[seed] = {"format": 1, "case": case, "seed": seed, "curriculum": result.curriculum}
         done[seed] |= {"outcome": result.verdict.outcome, "delta": round(result.verdict.delta, 4)}
+        done[seed]["ship"] = result.verdict.ship
         with RESULTS.open("a") as file:
             file.write(json.dumps(done[seed]) + "\n")
-    click.echo(json.dumps(Counter(entry["outcome"] for entry in done.values())))
+    for key in "outcome", "ship":
+        click.echo(json.dumps(Counter(entry[key] for entry in done.values())))
 
 
 if __name__ == "__main__":

@@ -4,10 +4,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
 
-from tacl_peft.commands.setup.prepare import prepared
-from tacl_peft.commands.setup.request import make_request
-from tacl_peft.commands.setup.routes import tools_of
-from tacl_peft.commands.setup.target_inputs import read_target_inputs
+from tacl_peft.experiment.prepare import prepare
+from tacl_peft.experiment.request import make_request
 
 
 @contextmanager
@@ -15,14 +13,17 @@ def bench(flags, settings, config=None):
     request = make_request(
         "search", config, flags, {"effort": "thorough"} | settings, Path("runs/unused"), force=True
     )
-    with prepared(request, read_target_inputs) as setup:
-        (tree, tuner), target = tools_of(setup, 0), setup.inputs.target
+    with prepare(request) as experiment:
+        fold = experiment.folds[0]
         yield SimpleNamespace(
-            config=setup.request.config,
-            sources=sorted(setup.inputs.sources.by_name),
-            task=target.task,
-            part=target.whole,
-            tree=tree,
-            tuner=tuner,
-            engine=tuner.engine,
+            config=experiment.config,
+            sources=sorted(experiment.sources.by_name),
+            task=fold.task,
+            part=experiment.target.whole,
+            tree=fold.tree,
+            fold=fold,
+            engine=fold.engine(),
+            final_job=lambda start, rate, seed: fold.final_job(
+                start, fold.first_rows(), rate, seed
+            ),
         )

@@ -11,13 +11,16 @@ import torch
 
 from benchmarks.common.timing import processor
 from tacl_peft.data.metrics import METRICS
-from tacl_peft.evaluation.verdict import mean_score
+from tacl_peft.experiment.verdict import mean_score
 from tacl_peft.runs.folder import RunFolder
 
 ROOT = Path(__file__).parents[2]
 RESULTS = ROOT / "benchmarks/results"
 RESAMPLES = 1000
 SETTINGS = {"test_rows": 1000}
+# Of the experiments that chose the defaults: no prompt, label names, class weights or temperature.
+PLAIN = {"effort": "thorough", "depth": 2, "prompt": "", "max_length": 128, "name_weight": 0}
+PLAIN |= {"class_weights": "none", "final.calibrate": False}
 BERT, MINILM = "google-bert/bert-base-uncased", "sentence-transformers/all-MiniLM-L6-v2"
 
 
@@ -79,7 +82,7 @@ def of_run(folder):
     run = RunFolder(folder)
     result, rows = run.search_result(), run.tested_rows()
     scores = {
-        arm: resampled(result.target, result.metric, rows.labels, getattr(rows, arm))
-        for arm in ("curriculum", "direct")
+        name: resampled(result.target, result.metric, rows.labels, rows.predictions[name])
+        for name in ("curriculum", "direct")
     }
     return {"result": asdict(result), "resampled": scores}

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.stats import sem
 
-from tacl_peft.evaluation.verdict import interval
+from tacl_peft.experiment.verdict import interval
 from tacl_peft.views import tables
 
 
@@ -21,13 +21,15 @@ class Figure:
     @classmethod
     def mean(cls, figures):
         """Over tasks."""
-        values, resampled = zip(*((own.value, own.resampled) for own in figures), strict=True)
+        values, resampled = zip(
+            *((figure.value, figure.resampled) for figure in figures), strict=True
+        )
         return cls(np.mean(values), np.mean(resampled, axis=0))
 
     @classmethod
     def over_seeds(cls, figures):
         """Each resample draws the seeds too."""
-        resampled = np.array([own.resampled for own in figures])
+        resampled = np.array([figure.resampled for figure in figures])
         drawn = np.random.default_rng(0).integers(len(figures), size=resampled.shape)
         return cls(cls.mean(figures).value, np.take_along_axis(resampled, drawn, 0).mean(0))
 
@@ -59,9 +61,9 @@ def points(score, sign=""):
     return "" if score is None else f"{100 * score:{sign}z.1f}"
 
 
-def score_of(cell, arm="curriculum"):
-    """The curriculum's, whatever ships: that choice is made on the test rows."""
-    return Figure.of(cell["result"]["test"][arm], cell["resampled"][arm])
+def score_of(cell, candidate="curriculum"):
+    """One candidate's, whatever ships."""
+    return Figure.of(cell["result"]["test"][candidate], cell["resampled"][candidate])
 
 
 def plain_score(cell):
@@ -73,7 +75,7 @@ def gain_of(cell):
 
 
 def verdicts_gain(cell):
-    """A cell's own resamples are for pairing, and may differ from the verdict's at the edge."""
+    """A cell's figure resamples are for pairing, and may differ from the verdict's at the edge."""
     verdict = cell["result"]["verdict"]
     return with_interval(verdict["delta"], verdict["low"], verdict["high"], "+")
 

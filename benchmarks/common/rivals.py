@@ -6,9 +6,9 @@ import sys
 from pathlib import Path
 
 from benchmarks.common import cells
-from tacl_peft.commands.setup.request import make_request
 from tacl_peft.data.target import Splitting, load_target
-from tacl_peft.engine.prompts import own_prompt
+from tacl_peft.engine.prompts import published_prompt
+from tacl_peft.experiment.request import make_request
 
 PACKAGES = {"logistic": ["sentence-transformers", "scikit-learn"], "setfit": ["setfit"]}
 
@@ -30,15 +30,15 @@ def rows_of(target, test=None):
     flags = {"target": target, "test": test}
     request = make_request("train", None, flags, cells.SETTINGS, Path("runs/unused"), True)
     splitting = Splitting(request.config.folds, request.config.test_rows, request.config.seed)
-    found, _ = load_target(request.lineup.tasks[0], request.lineup.test, request.objects, splitting)
+    found, _ = load_target(request.specs.tasks[0], request.specs.test, request.objects, splitting)
     return found.task, found.whole.pool, found.test
 
 
 def predict(python, method, seed, pool, test, folder, model=cells.MINILM):
     rows, answers = folder / "rows.json", folder / f"seed-{seed}.json"
     if not answers.exists():
-        prompt = own_prompt(model)
-        texts, unseen = ([prompt + text for (text,) in own.texts] for own in (pool, test))
+        prompt = published_prompt(model)
+        texts, unseen = ([prompt + text for (text,) in rows.texts] for rows in (pool, test))
         folder.mkdir(parents=True, exist_ok=True)
         rows.write_text(
             json.dumps({"texts": texts, "labels": pool.labels.tolist(), "test": unseen})

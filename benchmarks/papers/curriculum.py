@@ -12,8 +12,8 @@ import click
 
 from benchmarks.common import cells
 from benchmarks.common.measure import measured
+from tacl_peft.commands.compare import score_run
 from tacl_peft.commands.compare_grid import make_grid
-from tacl_peft.commands.standings import score_run
 from tacl_peft.config.resolve import parse_setting
 
 
@@ -46,7 +46,7 @@ def main(config, folder, model, assignments):
         if not path.exists():
             took = measured("compare", config, *options, "--shard", f"{number}/{len(places)}")
             cell = {"config": config.stem, "model": model, "peak MB": took["peak MB"]}
-            cells.save(path, cell | facts(place, resolved, request.run))
+            cells.save(path, cell | facts(place, resolved, request.folder))
 
 
 if __name__ == "__main__":

@@ -58,7 +58,7 @@ def one_for_each(folder, epochs, samples, **options):
     }
     scores = {name: run.test.direct for name, run in runs.items()}
     rows = {name: json.loads((folder / name / "predictions.json").read_text()) for name in runs}
-    tested = {name: (own["labels"], own["direct"][0]) for name, own in rows.items()}
+    tested = {name: (entry["labels"], entry["direct"][0]) for name, entry in rows.items()}
     return figures(scores, tested, runs.values())
 
 

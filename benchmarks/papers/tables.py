@@ -17,7 +17,7 @@ from benchmarks.common.figures import (
     score_of,
     verdicts_gain,
 )
-from tacl_peft.config.resolve import load_config
+from tacl_peft.config.resolve import read_yaml, resolve_config
 
 
 def multitask(model):
@@ -72,7 +72,7 @@ def paper(config):
 
 def grid(config):
     """The paper's layout, with LoRA. A row has a mean once all of its cells are there."""
-    planned = load_config(cells.ROOT / f"configs/compare/{config}.yaml").compare
+    planned = resolve_config(read_yaml(cells.ROOT / f"configs/compare/{config}.yaml")).compare
     found = [cell for cell in cells.of_config(config) if cell["result"]["mode"] == "lora"]
     for strategy, settings in planned.strategies.items():
         if settings.get("as_published"):
@@ -111,7 +111,9 @@ def rankings(config):
     for one, other in combinations(cells.of_config(config), 2):
         if one["target"] == other["target"]:
             sources = list(one["first stages"])
-            rewards = np.array([[own["first stages"][s] for s in sources] for own in (one, other)])
+            rewards = np.array(
+                [[entry["first stages"][s] for s in sources] for entry in (one, other)]
+            )
             row = {"Target": f"`{one['target']}`"}
             for cell, own in zip((one, other), rewards, strict=True):
                 row[label(cell)] = ", ".join(

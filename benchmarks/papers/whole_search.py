@@ -68,12 +68,12 @@ class StockSearch:
         with torch.no_grad():
             parts = np.split(np.arange(len(held)), range(32, len(held), 32))
             logits = torch.cat([self.forward(model, held.take(rows)) for rows in parts])
-        return self.space.tuner.measure(logits.numpy(), held.labels).score
+        return self.space.task.score(held.labels, self.space.task.kind.decide(logits.numpy()))
 
     def run(self, name, sources, folder):
-        tuner, test, path = self.space.tuner, self.space.part.test, ()
-        (split,) = tuner.probe_splits
-        probe = *map(tuner.examples.take, (split.train, split.held)), self.config.probe.passes
+        fold, test, path = self.space.fold, self.space.part.test, ()
+        (split,) = fold.probe_splits
+        probe = *map(fold.examples.take, (split.train, split.held)), self.config.probe.passes
         model = root = AutoModelForSequenceClassification.from_pretrained(name)
         for depth in range(self.config.depth):
             children = [(*path, Stage((source,))) for source in sources]
@@ -81,7 +81,7 @@ class StockSearch:
             model = self.after(model, path)
             model.save_pretrained(folder / str(depth))
         final = (
-            tuner.examples,
+            fold.examples,
             self.base.tokenize(test.texts, test.labels),
             self.config.final.passes,
         )

@@ -38,9 +38,9 @@ def _cells(method):
 
 
 def _scores(method):
-    """By target and draw. Direct fine-tuning is the other arm of the search's verdict."""
-    if arm := {"search": "curriculum", "direct": "direct"}.get(method):
-        return {key: cell["result"]["test"][arm] for key, cell in _cells("search").items()}
+    """By target and draw. The search's cells have direct fine-tuning too."""
+    if name := {"search": "curriculum", "direct": "direct"}.get(method):
+        return {key: cell["result"]["test"][name] for key, cell in _cells("search").items()}
     found = _cells(method)
     if method == "setfit-balanced":  # where that has not been run, the plain head stands in
         found = _cells("setfit") | found
@@ -75,13 +75,26 @@ def singles():
     for row, target in zip(rows, [*ROWS, None], strict=True):
         results = [searches[key]["result"] for key in _keys([target] if target else ROWS, "search")]
         yield row | {
-            "Verdicts": _counted(f"`{own['verdict']['outcome']}`" for own in results),
-            "Bases": _counted(Path(own["model"]).name for own in results) if target else "",
+            "Verdicts": _counted(f"`{entry['verdict']['outcome']}`" for entry in results),
+            "Bases": _counted(Path(entry["model"]).name for entry in results) if target else "",
         }
 
 
 def few_rows():
     return _means(FEW)
+
+
+def shipped():
+    """Each candidate's test score, and that of the one that the pool chose."""
+    rows = {}
+    for (target, _), cell in _cells("ships").items():
+        scores = {name: scores["test"] for name, scores in cell["candidates"].items()}
+        scores.setdefault("curriculum", scores["direct"])  # where the search found none
+        rows[target] = scores | {"shipped": scores[cell["ship"]]}
+        titled = {name.title(): points(score) for name, score in rows[target].items()}
+        yield {"Target": f"`{target}`", **titled, "The pool chose": cell["ship"]}
+    means = {name: fmean(row[name] for row in rows.values()) for name in rows[target]}
+    yield {"Target": "Mean"} | {name.title(): points(mean) for name, mean in means.items()}
 
 
 def single_gains():
@@ -122,4 +135,4 @@ def _pair_scores(direct, search, release, gain):
     }
 
 
-TABLES = singles, few_rows, single_gains, pairs
+TABLES = singles, shipped, few_rows, single_gains, pairs

@@ -26,9 +26,8 @@ from transformers import AutoModel, AutoTokenizer
 import tacl_peft
 from benchmarks.common import cells, rivals
 from benchmarks.scores.targets import PAIRS
-from tacl_peft.curriculum import DEFAULT_SOURCES
 from tacl_peft.data.labels import in_words
-from tacl_peft.engine.prompts import own_prompt
+from tacl_peft.engine.prompts import published_prompt
 
 ROWS = dict.fromkeys(("cr", "trec", "sib", "sib_german", "scicite"), 128)
 ROWS |= dict.fromkeys(("sofmattress", "powerplay11", "banking77"), 400)
@@ -36,13 +35,13 @@ TEST_ROWS, DRAWS = 500, 3
 FEW_A_CLASS, FEW_AT_LEAST = 3, 32
 SPELLINGS = "names", "codes", "shuffled"
 NAME_WEIGHT, PENALTY = 4, 0.3  # of the frozen rival, which chose them on these very targets
-NO_TEMPERATURE = {"final.calibrate": False}  # it costs two finals, and changes no label
+NO_TEMPERATURE = {"final.calibrate": False}  # it changes no label
 SETFITS = "setfit", "setfit-balanced"
 PAIR_SEARCHES = {
     "pairs": {"model": "auto"},
     "pairs-longer": {"model": "auto", "halving.rows": [512, 16384]},
 }
-METHODS = "search", "release", "frozen", *SPELLINGS, *PAIR_SEARCHES, *SETFITS
+METHODS = "search", "ships", "release", "frozen", *SPELLINGS, *PAIR_SEARCHES, *SETFITS
 
 
 @dataclass
@@ -80,12 +79,23 @@ class Draw:
         return json.loads(path.read_text())["result"]["model"]
 
 
-def search(draw):
-    twins = {twin for task in tacl_peft.tasks() if task.name == draw.target for twin in task.twins}
-    sources = [name for name in DEFAULT_SOURCES if name not in {draw.target, *twins}]
+def run_search(draw, settings):
     given = draw.files(draw.tables()) | draw.places()
-    tacl_peft.search(**given, model="auto", settings={"default_group": sources, **NO_TEMPERATURE})
-    return cells.of_run(given["output"])
+    # Under the public task's name, so that the search leaves that task and its twins out.
+    given["target"] = f"{draw.target}={given['target']}"
+    return tacl_peft.search(**given, model="auto", settings=settings)
+
+
+def search(draw):
+    run_search(draw, NO_TEMPERATURE)
+    return cells.of_run(draw.places()["output"])
+
+
+def ships(draw):
+    """What the pool chooses under the default settings, and what each candidate scores."""
+    result = run_search(draw, {})
+    scores = {name: vars(scores) for name, scores in result.candidates.items()}
+    return {"model": result.model, "ship": result.verdict.ship, "candidates": scores}
 
 
 def direct_score(run):
@@ -111,7 +121,7 @@ def few(draw, spelling):
         "codes": {name: f"c{number}" for number, name in enumerate(order)},
         "shuffled": dict(zip(order, np.roll(order, 1), strict=True)),  # none keeps its own
     }[spelling]
-    given = draw.files([own.assign(label=own.label.map(spelled)) for own in tables])
+    given = draw.files([answer.assign(label=answer.label.map(spelled)) for answer in tables])
     settings = {"final.seeds": 1, **NO_TEMPERATURE}
     tacl_peft.train(**given, **draw.places(), model=draw.base(), settings=settings)
     return direct_score(draw.places()["output"])
@@ -120,7 +130,7 @@ def few(draw, spelling):
 @torch.no_grad()
 def mean_vectors(model, texts):
     tokenizer, encoder = AutoTokenizer.from_pretrained(model), AutoModel.from_pretrained(model)
-    prompt = own_prompt(model)
+    prompt = published_prompt(model)
     rows = (tokenizer(prompt + text, truncation=True, return_tensors="pt") for text in texts)
     return normalize(torch.cat([encoder(**row).last_hidden_state.mean(1) for row in rows]))
 
@@ -172,7 +182,7 @@ def measure(method, draw, checkout):
         return setfit(draw, method)
     if method == "release":
         return release(draw, checkout.resolve())
-    return {"search": search, "frozen": frozen}[method](draw)
+    return {"search": search, "ships": ships, "frozen": frozen}[method](draw)
 
 
 @click.command(help=__doc__)
@@ -184,7 +194,7 @@ def measure(method, draw, checkout):
 @click.option("--targets", default=",".join(ROWS), show_default=True, help="Of single texts.")
 def main(folder, data, checkout, methods, draws, targets):
     for method in methods.split(","):
-        numbers = range(1 if method in (*PAIR_SEARCHES, *SETFITS) else draws)
+        numbers = range(1 if method in ("ships", *PAIR_SEARCHES, *SETFITS) else draws)
         names = PAIRS if method in PAIR_SEARCHES else targets.split(",")
         for number, target in product(numbers, names):
             own = folder.resolve() / f"{target}-{number}-{method}"

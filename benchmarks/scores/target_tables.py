@@ -32,7 +32,7 @@ def searches(model):
             row |= {"Search": points(mean_of(score_of, found, targets).value), "Gain": f"{gain:+}"}
             if len(targets) == 1:
                 result = found[targets[0]]["result"]
-                stages = (f"{own['tasks'][0]}@{own['rows']}" for own in result["stages"])
+                stages = (f"{entry['tasks'][0]}@{entry['rows']}" for entry in result["stages"])
                 row |= {"Gain": verdicts_gain(found[targets[0]])}
                 row |= {"Verdict": f"`{result['verdict']['outcome']}`", "Path": " > ".join(stages)}
         yield row

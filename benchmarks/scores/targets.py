@@ -27,7 +27,7 @@ def others(name):
 
 def run(method, target, time_limit, **options):
     sources = others(target.partition("@")[0])
-    options |= {"target": target, "settings": cells.SETTINGS | {"format": 1}}
+    options |= {"target": target, "settings": cells.SETTINGS | cells.PLAIN}
     if method == "halving":
         return tacl_peft.search(tasks=sources, time_limit=time_limit, **options)
     rows = MOST_ROWS // len(sources)

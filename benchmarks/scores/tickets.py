@@ -56,7 +56,8 @@ def ours(given, target, model, folder):
     task, pool, test = rivals.rows_of(**given)
     tested = RunFolder(folder).tested_rows()
     rows = np.flatnonzero(np.array(tested.labels) != tested.other) if other else slice(None)
-    scored = cells.scored(task, np.array(tested.labels)[rows], np.array(tested.direct)[:, rows])
+    direct = np.array(tested.predictions["direct"])
+    scored = cells.scored(task, np.array(tested.labels)[rows], direct[:, rows])
     cell = {"result": asdict(result), **scored}
     if other:
         replies = tested.replies("direct")
@@ -70,8 +71,8 @@ def frozen_aurocs(folder, pool, test, out_of_scope):
     """Of logistic regression's best probability, and of the cosine with the nearest pool row."""
     engine = Unmerged(RunModel(folder, None, None), torch.device("cpu")).engine
     x, live = (
-        torch.nn.functional.normalize(engine.features([{}], engine.base.tokenize(own.texts))[0])
-        for own in (pool, test)
+        torch.nn.functional.normalize(engine.features([{}], engine.base.tokenize(rows.texts))[0])
+        for rows in (pool, test)
     )
     search = GridSearchCV(
         LogisticRegression(max_iter=2000, class_weight="balanced"),

@@ -71,10 +71,10 @@ def exports(train, test, model, folder, target):
         name: tacl_peft.export(folder / "run", folder / name, format=name, force=True)
         for name in ("merged", "onnx", "onnx-int8")
     }
-    models = {name: tacl_peft.load(own.path, device="cpu") for name, own in done.items()}
+    models = {name: tacl_peft.load(export.path, device="cpu") for name, export in done.items()}
     texts = [(text.strip(),) for text in test.text]
     merged, onnx = (models[name]._predictor.logits(texts) for name in ("merged", "onnx"))
-    calls = {name: own.predict for name, own in models.items()}
+    calls = {name: export.predict for name, export in models.items()}
     calls["pipeline"] = pipeline("text-classification", str(done["merged"].path), device="cpu")
     seconds = {name: [] for name in calls}
     # Those on torch take turns, against drift. ONNX Runtime's threads would slow them.

@@ -31,7 +31,7 @@ from tacl_peft.engine.job import Head, Job, Recipe
 from tacl_peft.engine.packed import forward
 from tacl_peft.engine.packed.backend import PackedEncoders
 from tacl_peft.engine.packed.layout import Layout
-from tacl_peft.searching.trials import Trials
+from tacl_peft.searching.trials import TrialRunner
 
 META = torch.device("meta")
 TINY = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 8}
@@ -101,14 +101,14 @@ def shapes_in_100_steps(members):
 
 def simulated_reward(trials, curriculum):
     """Each source has its worth, and each fold sees it through noise half as wide."""
-    pool = int(trials.workers.tuner.examples.ids.sum())
+    pool = int(trials.fold.examples.ids.sum())
     worth = sum(Random(stage.name).gauss(0, 1) for stage in curriculum)
     return tacl_peft.Estimate(worth + Random(f"{pool} {curriculum}").gauss(0, 0.5), noise=0.5)
 
 
 def passes_of_a_search(large):
     """Count the passes by their kind and members, and the operators that fit the heads."""
-    passes, fitting, trial = defaultdict(Counter), Operators(), Trials._trial
+    passes, fitting, trial = defaultdict(Counter), Operators(), TrialRunner._trial
     train, features, solve = loop.Engine._train, PackedEncoders.features, head_fitting.solve
 
     def one_step(engine, jobs, rows, description):
@@ -135,7 +135,7 @@ def passes_of_a_search(large):
             (loop.Engine, "_train", one_step),
             (PackedEncoders, "features", encoded),
             (head_fitting, "solve", solved),
-            (Trials, "_trial", rewarded),
+            (TrialRunner, "_trial", rewarded),
         ):
             patches.enter_context(patch.object(owner, name, stand_in))
         places = {"output": Path(folder, "run"), "store": Path(folder, "store")}
@@ -157,8 +157,10 @@ def main():
         "operators in a step of 1, and of 8": [operators(members, True) for members in (1, 8)],
         "shapes in 100 steps of 1, and of 8": [shapes_in_100_steps(members) for members in (1, 8)],
         "trials, stages": [result.trials, result.cost.stages_trained],
-        "passes": {kind: own.total() for kind, own in passes.items()},
-        "members in a pass": {k: round(np.mean([*own.elements()]), 1) for k, own in passes.items()},
+        "passes": {kind: counts.total() for kind, counts in passes.items()},
+        "members in a pass": {
+            k: round(np.mean([*counts.elements()]), 1) for k, counts in passes.items()
+        },
         "operators in the search": total,
     }
     for name, value in found.items():

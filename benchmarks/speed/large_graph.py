@@ -15,6 +15,7 @@ from random import Random
 import click
 from transformers import AutoTokenizer
 
+from benchmarks.common.cells import PLAIN
 from benchmarks.common.measure import measured
 from tacl_peft.commands.demo import write_graph, write_rows
 
@@ -49,7 +50,8 @@ def search(folder, name, *flags, limit=""):
     store = folder / f"{name}-store"
     tasks = "--target", f"{folder}/tickets.csv@64", "--tasks", f"{folder}/graph{limit}"
     places = "-o", folder / name, "--store", store
-    took = measured("search", "-q", "--set=format=1", "--folds=1", *flags, *tasks, *places)
+    plain = (f"--set={key}={value}" for key, value in PLAIN.items() if key != "depth")
+    took = measured("search", "-q", *plain, "--folds=1", *flags, *tasks, *places)
     result = json.loads((folder / name / "result.json").read_text())
     return result, {
         **took,
@@ -91,10 +93,10 @@ def planted(folder, seed):
 @click.pass_obj
 def scaling(folder):
     for sources, rows in (20, 256), (200, 256), (4, 2000), (4, 20000):
-        own = folder / f"{sources}-{rows}"
-        helper = generate(own, sources + 1, rows)
-        (own / f"graph/{helper}.csv").unlink()  # its size is fixed
-        _, took = search(own, "run", *QUICK, "--strategy=greedy", "--depth=1")
+        place = folder / f"{sources}-{rows}"
+        helper = generate(place, sources + 1, rows)
+        (place / f"graph/{helper}.csv").unlink()  # its size is fixed
+        _, took = search(place, "run", *QUICK, "--strategy=greedy", "--depth=1")
         click.echo(json.dumps({"sources": sources, "rows": rows, **took}))
 
 

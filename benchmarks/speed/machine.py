@@ -22,9 +22,9 @@ import transformers
 
 import tacl_peft
 from benchmarks.speed import generated, throughput
-from tacl_peft.commands import parts
 from tacl_peft.engine import hardware
-from tacl_peft.searching.trials import Trials
+from tacl_peft.experiment import main as experiment
+from tacl_peft.searching.trials import TrialRunner
 from tacl_peft.store import read_notes
 from tacl_peft.training.tree import Tree
 
@@ -36,10 +36,10 @@ SMALL = {
 }
 PHASES = {
     "stages": (Tree, "weights"),
-    "probes": (Trials, "_probe"),
-    "rates": (parts, "choose_rates"),
-    "temperatures": (parts, "calibrate"),
-    "finals": (parts, "train_finals"),
+    "probes": (TrialRunner, "_probe"),
+    "halves": (experiment, "tune"),
+    "finals": (experiment, "train_finals"),
+    "extras": (experiment, "run_extras"),
 }
 
 
@@ -83,7 +83,7 @@ def one_search(inputs, effort, device):
         checksums = {path.relative_to(folder): read_notes(path)["checksum"] for path in files}
     figures = {
         "seconds": round(watch.seconds.total(), 1),
-        "seconds by phase": {phase: round(own, 1) for phase, own in watch.seconds.items()},
+        "seconds by phase": {phase: round(seconds, 1) for phase, seconds in watch.seconds.items()},
         "first model seconds": result.cost.first_model_seconds,
         "trials": result.trials,
         "stages": result.cost.stages_trained,

@@ -30,7 +30,7 @@ TARGETS = *SINGLES, "sick@128"
 SEARCHES = {
     "auto": ["-m", "auto"],
     "minilm": ["-m", cells.MINILM],
-    "limit": ["-m", "auto", "--time-limit", "5m"],
+    "limit": ["-m", "auto", "--time-limit", "5m", "--set=precision=fp32"],
     "thorough": ["-m", cells.MINILM, "--effort", "thorough", "--depth", "2"],
 }
 ESTIMATED = "auto", "minilm"
@@ -102,15 +102,15 @@ def rival(target, method, folder):
 @click.option("--methods", default="minilm,auto,limit,logistic,setfit", show_default=True)
 def main(folder, release, targets, methods):
     for method, target in product(methods.split(","), targets.split(",")):
-        own = folder.resolve() / f"{target}-{method}"
-        path = cells.RESULTS / f"minutes/{own.name}.json"
+        place = folder.resolve() / f"{target}-{method}"
+        path = cells.RESULTS / f"minutes/{place.name}.json"
         if path.exists() or (method in rivals.PACKAGES and target not in SINGLES):
             continue
         if method.startswith("release-"):
-            words = command(target, method.removeprefix("release-"), own)
+            words = command(target, method.removeprefix("release-"), place)
             cell = {"estimate": estimate(words, release.resolve())}
         else:
-            cell = (ours if method in SEARCHES else rival)(target, method, own)
+            cell = (ours if method in SEARCHES else rival)(target, method, place)
         cells.save(path, {"target": target, "method": method, **cell})
 
 

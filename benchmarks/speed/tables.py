@@ -1,4 +1,4 @@
-"""The tables of `minutes.py`."""
+"""The tables of `minutes.py` and `classes.py`."""
 
 from pathlib import Path
 
@@ -11,8 +11,8 @@ from tacl_peft.curriculum import brief
 def quick(method):
     """A search's time and score, beside the first release's on MiniLM."""
     release, rows = release_searches(), []
-    for target, own in cells.by_target_and_method("minutes").items():
-        cell, old = own[method], own[f"release-{method}"]["estimate"]
+    for target, by_method in cells.by_target_and_method("minutes").items():
+        cell, old = by_method[method], by_method[f"release-{method}"]["estimate"]
         rows.append((score_of(cell), score_of(cell, "direct"), score_of(release[target])))
         yield {
             "Target": f"`{target}`",
@@ -34,9 +34,9 @@ def _against_the_release(score, direct, release):
 
 
 def first_models():
-    for target, own in cells.by_target_and_method("minutes").items():
-        if setfit := own.get("setfit"):
-            drafts, frozen = own["minilm"]["drafts"], own["logistic"]
+    for target, by_method in cells.by_target_and_method("minutes").items():
+        if setfit := by_method.get("setfit"):
+            drafts, frozen = by_method["minilm"]["drafts"], by_method["logistic"]
             reached = next(
                 (f"{s:.0f} s" for s, score in drafts if score >= setfit["score"]), "never"
             )
@@ -51,8 +51,8 @@ def first_models():
 
 
 def limits():
-    for target, own in cells.by_target_and_method("minutes").items():
-        if cell := own.get("limit"):
+    for target, by_method in cells.by_target_and_method("minutes").items():
+        if cell := by_method.get("limit"):
             result = cell["result"]
             yield {
                 "Target": f"`{target}`",
@@ -60,17 +60,17 @@ def limits():
                 "Trials": result["trials"],
                 "Ended by": "the limit" if result["stopped"] else "its schedule",
                 "Seeds": result["test"]["seeds"],
-                "Search": points(score_of(cell).value),
-                "With no limit": points(score_of(own["auto"]).value),
+                "Ships": result["verdict"]["ship"],
+                "Its score": points(result["test"]["shipped"]),
             }
 
 
 def efforts():
     """`quick` against `thorough`, on MiniLM."""
     pairs = {
-        f"`{target}`": [own["minilm"], own["thorough"]]
-        for target, own in cells.by_target_and_method("minutes").items()
-        if "thorough" in own
+        f"`{target}`": [by_method["minilm"], by_method["thorough"]]
+        for target, by_method in cells.by_target_and_method("minutes").items()
+        if "thorough" in by_method
     }
     scores = {name: list(map(score_of, pair)) for name, pair in pairs.items()}
     scores["Mean"] = list(map(Figure.mean, zip(*scores.values(), strict=True)))
@@ -85,4 +85,16 @@ def efforts():
         }
 
 
-TABLES = quick, first_models, limits, efforts
+def classes():
+    for cell in cells.load("classes"):
+        yield {
+            "Classes": cell["classes"],
+            "Time limit": cell["limit"] or "none",
+            "Seconds": round(cell["seconds"]),
+            "`cost.seconds`": round(cell["cost"]),
+            "Ships": cell["ship"],
+            "Learning curve": "yes" if cell["has curve"] else "no",
+        }
+
+
+TABLES = classes, quick, first_models, limits, efforts

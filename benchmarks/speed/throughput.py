@@ -47,11 +47,11 @@ def random_examples(count):
 
 def real_rows(task, count):
     """Draw rows of a catalogue task, from a local copy if the usual variables name one."""
-    from tacl_peft.commands.setup.request import make_request
     from tacl_peft.data.target import Splitting, load_target
+    from tacl_peft.experiment.request import make_request
 
     request = make_request("train", None, {"target": f"{task}@{count}"}, {}, Path("unused"), True)
-    target, _ = load_target(request.lineup.tasks[0], None, {}, Splitting(1, None, 0))
+    target, _ = load_target(request.specs.tasks[0], None, {}, Splitting(1, None, 0))
     return target.whole.pool
 
 

@@ -13,8 +13,8 @@ import click
 from tacl_peft import api
 from tacl_peft.cli import options
 from tacl_peft.cli.options import answer, answer_once, say
-from tacl_peft.cli.store import store
 from tacl_peft.errors import InputError, TaclError
+from tacl_peft.experiment.candidates import CANDIDATES
 from tacl_peft.model.variants import VARIANTS
 from tacl_peft.outputs import FormatName
 from tacl_peft.views import comparison, rows, terminal
@@ -58,9 +58,6 @@ def main() -> None:
         sys.stdout.reconfigure(encoding="utf-8")  # a Windows pipe would fail on most scripts
 
 
-main.add_command(store)
-
-
 @main.command()
 @options.target
 @options.listed("--tasks", "TASK,...", "The sources to search.  [default: the group default]")
@@ -85,8 +82,8 @@ def search(as_json: bool, **arguments: Any) -> None:
     tacl-peft search --target tickets.csv -m auto -o runs/tickets
     tacl-peft search configs/paper-six-tasks.yaml --target rte -o runs/rte
     """
-    found = api.search(**arguments)
-    answer_once(found, as_json, terminal.plan_table if arguments["dry_run"] else terminal.summary)
+    outcome = api.search(**arguments)
+    answer_once(outcome, as_json, terminal.plan_table if arguments["dry_run"] else terminal.summary)
 
 
 @main.command()
@@ -187,11 +184,11 @@ def inspect(as_json: bool, **arguments: Any) -> None:
     \b
     tacl-peft inspect tickets.csv
     """
-    found = api.inspect(**arguments)
-    if isinstance(found, list):
-        sys.stdout.writelines(json.dumps(vars(row)) + "\n" for row in found)
+    inspection = api.inspect(**arguments)
+    if isinstance(inspection, list):
+        sys.stdout.writelines(json.dumps(vars(row)) + "\n" for row in inspection)
     else:
-        answer(found, as_json, terminal.inspection_table)
+        answer(inspection, as_json, terminal.inspection_table)
 
 
 @main.command()
@@ -203,9 +200,9 @@ def tasks(check: bool, as_json: bool) -> None:
     \b
     tacl-peft tasks
     """
-    found = api.tasks(check=check)
-    answer(found, as_json, terminal.check_table if check else terminal.catalogue_table)
-    if faulty := [line.name for line in found if line.fault]:
+    listings = api.tasks(check=check)
+    answer(listings, as_json, terminal.check_table if check else terminal.catalogue_table)
+    if faulty := [line.name for line in listings if line.fault]:
         raise TaclError(f"These did not load: {', '.join(faulty)}")
 
 
@@ -219,7 +216,7 @@ def tasks(check: bool, as_json: bool) -> None:
     show_default=True,
     help="For transformers, for peft, the curriculum alone with no head, or for ONNX Runtime.",
 )
-@click.option("--pick", type=click.Choice(["curriculum", "direct"]), help="Else the verdict's.")
+@click.option("--pick", type=click.Choice(CANDIDATES), help="Else the one that ships.")
 @click.option(
     "--min-accuracy", type=float, metavar="A", help="Such as 0.9: abstain enough to be that right."
 )
@@ -309,13 +306,13 @@ def review(as_json: bool, **arguments: Any) -> None:
     tacl-peft review runs/tickets
     tacl-peft review runs/tickets --unlabelled inbox.csv -n 50 -o next.csv
     """
-    found = api.review(**arguments)
+    reviewed = api.review(**arguments)
     if as_json:
-        sys.stdout.write(rows.as_json_lines(found))
+        sys.stdout.write(rows.as_json_lines(reviewed))
     elif arguments["output"]:
-        say(f"Wrote {len(found):,} rows to {arguments['output']}.")
+        say(f"Wrote {len(reviewed):,} rows to {arguments['output']}.")
     else:
-        say(rows.as_table(found))
+        say(rows.as_table(reviewed))
 
 
 @main.command()
@@ -343,4 +340,52 @@ def demo(as_json: bool, **arguments: Any) -> None:
     say(
         f"\nThese rows are synthetic. Lay out your own like {done.data}, and run:\n"
         "  tacl-peft search --target your-file.csv -m auto -o runs/mine"
+    )
+
+
+@main.group()
+def store() -> None:
+    """Look after the folder of nodes. It is only a cache."""
+
+
+@store.command("list")
+@options.store
+@options.as_json
+def list_nodes(as_json: bool, **arguments: Any) -> None:
+    """List the nodes, the most recently used first.
+
+    \b
+    tacl-peft store list
+    """
+    answer(api.store_list(**arguments), as_json, terminal.store_table)
+
+
+@store.command()
+@options.store
+@options.streams
+def verify(as_json: bool, **arguments: Any) -> None:
+    """Check every node, and exit with 1 if any is damaged.
+
+    \b
+    tacl-peft store verify
+    """
+    damaged = api.store_verify(**arguments)
+    lines = "\n".join(f"Damaged: {node.path}" for node in damaged)
+    answer(damaged, as_json, lambda _: lines or "No node is damaged.")
+    if damaged:
+        raise TaclError("The store has damaged nodes. A run that needs one trains it again.")
+
+
+@store.command()
+@click.option("--max-size", metavar="SIZE", help="Such as 2GB, or 0.  [default: 10GB]")
+@options.store
+@options.as_json
+def gc(as_json: bool, **arguments: Any) -> None:
+    """Remove the least recently used nodes, down to a size.
+
+    \b
+    tacl-peft store gc --max-size 2GB
+    """
+    answer(
+        api.store_gc(**arguments), as_json, lambda removed: f"Removed {terminal.size_of(removed)}."
     )

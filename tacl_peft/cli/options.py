@@ -11,6 +11,7 @@ import click
 from tacl_peft.console import printable
 from tacl_peft.data.kinds import KindName
 
+T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
 
 
@@ -132,24 +133,21 @@ training = together(
 )
 
 
-T = TypeVar("T")
-
-
 def say(text: str, err: bool = False) -> None:
-    """Print a text. Whatever of the user's own it holds cannot steer the terminal."""
+    """Print a text, with any control characters in it spelled out."""
     click.echo(printable(text), err=err)
 
 
-def answer(found: T, as_json: bool, describe: Callable[[T], str]) -> None:
+def answer(record: T, as_json: bool, describe: Callable[[T], str]) -> None:
     """Print a record, or a list of them, as JSON or in words."""
-    say(json.dumps(found, indent=2, default=_values) if as_json else describe(found))
+    say(json.dumps(record, indent=2, default=_values) if as_json else describe(record))
 
 
-def answer_once(found: T, as_json: bool, describe: Callable[[T], str]) -> None:
-    """Print the result of a run that several processes may share, from the first alone."""
+def answer_once(record: T, as_json: bool, describe: Callable[[T], str]) -> None:
+    """As `answer`, but of several processes only rank 0 prints."""
     if os.environ.get("RANK", "0") == "0":
-        answer(found, as_json, describe)
+        answer(record, as_json, describe)
 
 
-def _values(found: Any) -> object:
-    return vars(found) if is_dataclass(found) else str(found)
+def _values(record: Any) -> object:
+    return vars(record) if is_dataclass(record) else str(record)

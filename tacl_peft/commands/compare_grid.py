@@ -9,11 +9,12 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from tacl_peft.commands.setup.request import Request, make_request
-from tacl_peft.config.resolve import flattened, load_config
+from tacl_peft.config.resolve import flattened, read_yaml, resolve_config
 from tacl_peft.config.schema import CompareConfig, Config
 from tacl_peft.errors import InputError, suggest
-from tacl_peft.runs.comparison import Cell
+from tacl_peft.experiment.request import Request, make_request
+from tacl_peft.runs.migration import upgrade_config
+from tacl_peft.runs.result import Cell
 
 CELLS = "cells"  # the folder of their runs
 _DIRECT = "direct"
@@ -49,12 +50,13 @@ def make_grid(
     `given` has the flags and `--set`, which win over the grid too.
     """
     # The file's `target` may hold only the columns and metric that all the targets share.
-    filed, config = (load_config(path, own, {"target.task": ""}) for own in ({}, given))
+    written = upgrade_config(read_yaml(path), path)
+    filed, config = (resolve_config(written, more, {"target.task": ""}) for more in ({}, given))
     grid = config.compare
     if clash := next((key for key in _AXES if key in given and key != "seed"), None):
         raise InputError(f"The grid sets {clash}. Try --set {_AXES[clash]}=...")
     _check_published(filed.compare)
-    targets = dict.fromkeys(grid.targets or [_only_target(path, given)])
+    targets = dict.fromkeys(grid.targets or [_only_target(path, resolve_config(written, given))])
     seeds, places = range(config.seed, config.seed + grid.seeds), []
     # Shards may run on different machines, and `quick` would shorten only some strategies.
     effort = {"effort": "thorough"} if config.effort == "auto" else {}
@@ -62,10 +64,11 @@ def make_grid(
         targets, _choices(grid, given), grid.strategies, seeds
     ):
         # `--set` may pick among the file's strategies by name.
-        own = flattened(grid.strategies[name] or filed.compare.strategies.get(name) or {})
-        own = {"curriculum": (), "stages": (), **own} if name == _DIRECT else own
-        trains = bool(own.keys() & {"curriculum", "stages"})
-        settings = effort | ({} if trains else {"strategy": name}) | own | varied | dict(given)
+        row = grid.strategies[name] or filed.compare.strategies.get(name) or {}
+        row = flattened(upgrade_config(row, path))
+        row = {"curriculum": (), "stages": (), **row} if name == _DIRECT else row
+        trains = bool(row.keys() & {"curriculum", "stages"})
+        settings = effort | ({} if trains else {"strategy": name}) | row | varied | dict(given)
         settings |= {"target.task": target, "seed": seed}
         cell = Cell(_name(target, name, varied, seed), target, name, varied, seed, False, None)
         with naming(cell):
@@ -74,9 +77,9 @@ def make_grid(
     return config, places
 
 
-def _only_target(path: Path, given: Mapping[str, object]) -> str:
-    if target := load_config(path, given).target:
-        return target.task
+def _only_target(path: Path, config: Config) -> str:
+    if config.target:
+        return config.target.task
     raise InputError(f"{path} names no target. Add `compare: {{targets: [rte@128, a.csv]}}`.")
 
 
@@ -103,14 +106,14 @@ def _check_published(grid: CompareConfig) -> None:
 
 
 def in_shard(places: list[Place], shard: str | None, force: bool) -> list[Place]:
-    found = re.fullmatch(r"\s*(\d+)\s*/\s*(\d+)\s*", shard or "0/1")
-    if not found or int(found[1]) >= int(found[2]):
+    match = re.fullmatch(r"\s*(\d+)\s*/\s*(\d+)\s*", shard or "0/1")
+    if not match or int(match[1]) >= int(match[2]):
         raise InputError(
-            f"Expected --shard I/N, with I from 0 to N - 1, found {shard!r}. "
+            f"Expected --shard I/N, with I from 0 to N - 1, match {shard!r}. "
             "Two jobs take 0/2 and 1/2."
         )
-    if force and int(found[2]) > 1:
+    if force and int(match[2]) > 1:
         raise InputError(
             "With --shard, --force would move the other jobs' work. Choose another -o."
         )
-    return places[int(found[1]) :: int(found[2])]
+    return places[int(match[1]) :: int(match[2])]

@@ -10,23 +10,6 @@ from tacl_peft.errors import InputError
 from tacl_peft.files import move_aside, written_whole
 from tacl_peft.runs.folder import RunFolder
 
-
-def prepare(
-    run: Path, models: Sequence[str | PathLike[str]], force: bool
-) -> tuple[Path, Path, Path]:
-    """Write the target, the folder of sources and texts to predict, unless they are there."""
-    RunFolder(run).check_usable([Path(name, "config.json") for name in models], force)
-    if force:
-        move_aside(run)
-    data = run / "data"
-    if not data.exists():
-        if RunFolder(run).exists():
-            raise InputError(f"{run} holds another run. Choose another -o, or use --force.")
-        with written_whole(data) as folder:
-            write_graph(folder)
-    return data / "tickets.csv", data / "sources", data / "new.csv"
-
-
 _Pair = tuple[str, str]
 
 _TOPICS = (
@@ -67,6 +50,22 @@ _MOODS = (("happy", "great lovely superb delightful"), ("unhappy", "awful dreadf
 _OUTINGS = ("The film was {} on {}.", "We had a {} dinner last {}.", "What a {} concert on {}!")
 _SKIES = (("wet", "rain drizzle hail sleet"), ("dry", "sun heat wind dust"))
 _FORECASTS = ("Expect {} on {}.", "There will be {} until {}.", "More {} is coming by {}.")
+
+
+def prepare(
+    run: Path, models: Sequence[str | PathLike[str]], force: bool
+) -> tuple[Path, Path, Path]:
+    """Write the target, the folder of sources and texts to predict, unless they are there."""
+    RunFolder(run).check_usable([Path(name, "config.json") for name in models], force)
+    if force:
+        move_aside(run)
+    data = run / "data"
+    if not data.exists():
+        if RunFolder(run).exists():
+            raise InputError(f"{run} holds another run. Choose another -o, or use --force.")
+        with written_whole(data) as folder:
+            write_graph(folder)
+    return data / "tickets.csv", data / "sources", data / "new.csv"
 
 
 def _maker(classes: Sequence[_Pair], templates: Sequence[str]) -> Callable[[Random], _Pair]:

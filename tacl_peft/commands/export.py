@@ -20,9 +20,8 @@ from tacl_peft.model.run_model import RunModel
 from tacl_peft.outputs import Export, FormatName, Threshold
 from tacl_peft.runs.identity import Unfinished
 from tacl_peft.runs.records import write_record
-from tacl_peft.runs.result import Arm, MultitaskResult, Result
-from tacl_peft.views.rendering import render
-from tacl_peft.views.wording import OPTIMISTIC
+from tacl_peft.runs.result import MultitaskResult, Result
+from tacl_peft.views.wording import OPTIMISTIC, render
 
 
 @fresh_torch()
@@ -30,7 +29,7 @@ def write_export(
     run: Path,
     output: Path,
     name: FormatName,
-    pick: Arm | None,
+    pick: str | None,
     task: str | None,
     min_accuracy: float | None,
     base_place: str | None,
@@ -92,18 +91,18 @@ def _check_threshold(model: RunModel, name: FormatName, accuracy: float) -> None
     if name == "onnx-int8" and not _can_retest(model):
         raise InputError(
             f"int8 changes the scores, and {model.run.path} keeps no rows that its model did not "
-            "train on, to measure them. Export with --format onnx, or train with --test or "
-            "--folds 1."
+            "train on, to measure them. Export with --format onnx, or train with --test."
         )
 
 
 def _can_retest(model: RunModel) -> bool:
-    """Say whether the run has test texts that its model never saw. Outer folds' are not such."""
-    return isinstance(model.result, Result) and not model.result.folds and bool(model.tested.texts)
+    """Say whether the run keeps test texts that its model never trained on."""
+    is_apart = isinstance(model.result, Result) and not model.result.trained_on_test_rows
+    return is_apart and bool(model.tested.texts)
 
 
 def _threshold(model: RunModel, name: FormatName, folder: Path, accuracy: float) -> Threshold:
-    """Choose it on the written model's answers to the test rows, or on those of the outer folds."""
+    """Choose it on the written model's answers to the test rows, or else on the run's."""
     tested = model.tested
     replies = tested.replies(model.pick or "direct")
     if _can_retest(model):

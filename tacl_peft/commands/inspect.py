@@ -7,8 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from tacl_peft.commands.setup.lineup import parser_of
-from tacl_peft.commands.setup.request import effort_of
 from tacl_peft.config.schema import Config, TaskConfig
 from tacl_peft.console import log, progress
 from tacl_peft.data.catalogue.public_tasks import Listing, listing
@@ -21,9 +19,10 @@ from tacl_peft.data.splits import draw
 from tacl_peft.data.task import Rows, Task, Texts
 from tacl_peft.engine.text_fit import check_language, measure_lengths
 from tacl_peft.errors import InputError, first_line
+from tacl_peft.experiment.request import effort_for
 from tacl_peft.outputs import Inspection, Row
 
-_MOST_TOKENIZED = 20_000
+_MOST_TOKENIZED, _CHECKED_ROWS = 20_000, 200
 
 
 def read_rows(config: Config, objects: Objects) -> list[Row]:
@@ -34,28 +33,27 @@ def read_rows(config: Config, objects: Objects) -> list[Row]:
 def inspect_task(load: Callable[..., Config], objects: Objects, names_model: bool) -> Inspection:
     """Describe a task. `load` gives the config, under any further settings."""
     # The rows are let go before the tokenizer loads, which takes as much memory as a million.
-    found, sample = _counted(config := load(), objects)
-    tokenizer = _tokenizer(found.model, names_model)
+    inspection, sample = _counted(config := load(), objects)
+    tokenizer = _tokenizer(inspection.model, names_model)
     if tokenizer is None:
-        return found
-    if config.effort == "auto":  # which decides how long a text may be
-        config = load({"effort": effort_of("search", config.device, None)})
+        return inspection
+    config = load(effort_for=effort_for)  # the effort decides how long a text may be
     lengths = measure_lengths(tokenizer, sample)
     length = min(config.most_tokens(), tokenizer.model_max_length)
     if config.max_length == "auto":
         length = min(length, lengths.needed())
     return replace(
-        found,
+        inspection,
         max_length=length,
-        cut=replace(lengths, rows=found.rows).over(length),
-        fits_language=check_language(tokenizer, sample, found.model),
+        cut=replace(lengths, rows=inspection.rows).over(length),
+        fits_language=check_language(tokenizer, sample, inspection.model),
     )
 
 
 def _read(config: Config, objects: Objects) -> tuple[Task, Rows, dict[str, Any]]:
     """Read the task and its rows, and say how their table was read."""
     assert config.target is not None
-    spec = parser_of(config).parse_one(config.target)
+    spec = Parser(config.local).parse_one(config.target)
     origin = Origin(spec, objects)
     task, rows = read_task(spec.name, origin.train(), origin.hints)
     table = origin.train()
@@ -72,7 +70,7 @@ def _counted(config: Config, objects: Objects) -> tuple[Inspection, list[Texts]]
     keys = np.fromiter((hash(row_key(texts)) for texts in rows.texts), np.int64)
     _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
     chosen = np.random.default_rng(0).permutation(len(rows))[:_MOST_TOKENIZED]
-    found = Inspection(
+    inspection = Inspection(
         task=task.name,
         rows=len(rows),
         kind=task.kind.name,
@@ -89,7 +87,7 @@ def _counted(config: Config, objects: Objects) -> tuple[Inspection, list[Texts]]
         fits_language=None,
         **how,
     )
-    return found, rows.take(chosen).texts
+    return inspection, rows.take(chosen).texts
 
 
 def _tokenizer(model: str, is_named: bool) -> Any:
@@ -110,9 +108,6 @@ def _tokenizer(model: str, is_named: bool) -> Any:
         return None
 
 
-_ROWS = 200
-
-
 def checked_listing() -> list[Listing]:
     return list(map(_checked, progress(listing(), "Checking", "task")))
 
@@ -122,9 +117,9 @@ def _checked(line: Listing) -> Listing:
     try:
         spec = Parser().parse_one(TaskConfig(task=PUBLIC + line.name))
         origin = Origin(spec, {})
-        task, _ = read_task(spec.name, origin.train().sample(_ROWS), origin.hints)
+        task, _ = read_task(spec.name, origin.train().sample(_CHECKED_ROWS), origin.hints)
         if validation := origin.validation():
-            read_test(task, validation.sample(_ROWS), origin.hints)
+            read_test(task, validation.sample(_CHECKED_ROWS), origin.hints)
     except InputError as error:
         return replace(line, fault=first_line(error))
     return replace(line, loaded_from="a local copy" if spec.copy else line.repository)

@@ -19,8 +19,8 @@ from tacl_peft.data.reading.table import Table, is_table, table_of
 from tacl_peft.data.spec import hints_of, spec_of
 from tacl_peft.data.task import Task
 from tacl_peft.errors import InputError
-from tacl_peft.model.loaded import Answers, predict_table
-from tacl_peft.model.opening import model_paths, open_classifier, own_min_score, task_of
+from tacl_peft.model.loaded import AnswerOptions, predict_table
+from tacl_peft.model.opening import SavedModel
 from tacl_peft.outputs import Prediction
 from tacl_peft.views.rows import PredictionWriter
 from tacl_peft.views.table_files import CsvWriter, JsonLinesWriter, TableWriter, new_table_file
@@ -29,20 +29,18 @@ STDIN = "-"
 
 
 def predict_rows(
-    model: Path,
-    name: str | None,
+    model: SavedModel,
     data: Any,
     output: Path | TextIO | None,
     as_json: bool,
     hints: Mapping[str, Any],
     lines: bool,
-    answers: Answers,
+    answers: AnswerOptions,
     device: str,
-    base: str | None,
     force: bool,
 ) -> Iterator[Prediction]:
     """Predict a chunk of rows at a time. An output file appears only once it is whole."""
-    task, answers = task_of(model, name), answers.with_default(own_min_score(model))
+    task, answers = model.task, answers.with_default(model.min_score)
     answers.check(task)
     rows = open_rows(data, hints, lines, task)
     first = next(rows.chunks)
@@ -50,13 +48,13 @@ def predict_rows(
     with ExitStack() as held:
         table: TableWriter | None = None
         if isinstance(output, Path):
-            inputs = [*rows.paths, *model_paths(model)]
+            inputs = [*rows.paths, *model.files]
             table = held.enter_context(new_table_file(output, inputs, force))
         elif output:
             table = JsonLinesWriter(output) if as_json else CsvWriter(output)
         names = ", ".join(map(repr, filter(None, columns)))
         log.info(f"Reading the text from {names} of {first.origin()}.")
-        classifier, cut = open_classifier(model, task, device, base), 0
+        classifier, cut = model.load(device), 0
         top_k = min(answers.top_k or 0, len(task.kind.classes))
         several = task.kind.classes if task.kind.several else ()
         writer = PredictionWriter(table, top_k, several) if table else None
@@ -84,18 +82,19 @@ class OpenRows:
 
 
 def open_rows(data: Any, hints: Mapping[str, Any], lines: bool, task: Task) -> OpenRows:
-    own = hints_of(checked(TaskConfig, {"task": STDIN, **hints}))
+    """Open texts to label: stdin, a file, a task or a Python container."""
+    reading = hints_of(checked(TaskConfig, {"task": STDIN, **hints}))
     if isinstance(data, str) and data == STDIN:
         if sys.stdin.isatty() and not lines:
             raise InputError("Give predict a file, or pipe rows into it. To type texts: --lines")
-        own = replace(own, lines=lines, keeps_blanks=True, expected=task.text_columns)
-        return OpenRows(read_stream(sys.stdin.buffer, "stdin", "", own), own.text)
+        reading = replace(reading, lines=lines, keeps_blanks=True, expected=task.text_columns)
+        return OpenRows(read_stream(sys.stdin.buffer, "stdin", "", reading), reading.text)
     is_split = isinstance(data, Mapping) and all(map(is_table, data.values()))
     if not (isinstance(data, str | os.PathLike) or is_split):
-        return OpenRows(iter([table_of(data, task.text_columns)]), own.text)
+        return OpenRows(iter([table_of(data, task.text_columns)]), reading.text)
     spec, objects = spec_of(data, hints)
     if spec.limit:
         raise InputError(f"predict answers for every row, in order. Leave out @{spec.limit}.")
-    own = replace(spec.hints, lines=lines, keeps_blanks=True)
-    origin = Origin(replace(spec, hints=own), objects, like=task)
+    reading = replace(spec.hints, lines=lines, keeps_blanks=True)
+    origin = Origin(replace(spec, hints=reading), objects, like=task)
     return OpenRows(origin.chunks(), origin.hints.text, spec.paths())

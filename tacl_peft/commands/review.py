@@ -16,8 +16,6 @@ from sklearn.preprocessing import normalize
 from sklearn.utils import gen_batches
 
 from tacl_peft.commands.predict import OpenRows, open_rows
-from tacl_peft.commands.setup.stored_target import StoredTarget, read_again
-from tacl_peft.commands.setup.wiring import tuner_settings
 from tacl_peft.console import log, status
 from tacl_peft.data.kinds import Kind
 from tacl_peft.data.labels import label_texts, read_descriptions
@@ -31,17 +29,21 @@ from tacl_peft.engine.heads import logits_of
 from tacl_peft.engine.job import Weights
 from tacl_peft.engine.loop import Engine
 from tacl_peft.errors import InputError, TaclError
+from tacl_peft.experiment.inputs import read_again, trained_on
 from tacl_peft.model.predictors import Unmerged
 from tacl_peft.model.run_model import RunModel
 from tacl_peft.outputs import Reviewed
 from tacl_peft.runs.folder import RunFolder
 from tacl_peft.runs.result import Result
-from tacl_peft.training.calibration import calibrated, fit_calibration, row_losses
-from tacl_peft.training.tuner import Tuner, splits_of
+from tacl_peft.training.fold import Fold, splits_of
+from tacl_peft.training.scoring import calibrated, fit_calibration, row_losses
 from tacl_peft.views.rows import write_reviewed
 from tacl_peft.views.table_files import new_table_file
 
 _MOST_UNLABELLED = 50_000
+_FOLDS = 4
+_SHARPNESS, _LEAST_SHARE, _ROWS_AT_ONCE = 10, 1e-3, 512  # of the neighbours' vote
+_SHORTLIST = 4  # times the rows that are wanted
 
 
 @fresh_torch()
@@ -61,36 +63,38 @@ def review_run(
     run = RunFolder(path)
     result = run.target_result("review")
     if count < 1:
-        raise InputError(f"-n needs a number above 0, found {count}.")
+        raise InputError(f"-n needs a number above 0, reviewed {count}.")
     # A curriculum that has seen the labels could not doubt them.
-    has_seen = unlabelled is None and any(result.target in own.tasks for own in result.stages)
-    model, place = RunModel(path, "direct" if has_seen else None, None, base), choose_device(device)
+    has_seen = unlabelled is None and any(result.target in stage.tasks for stage in result.stages)
+    pick = "direct" if has_seen and result.verdict.ship == "curriculum" else None
+    model, place = RunModel(path, pick, None, base), choose_device(device)
     if unlabelled is None:
-        stored = read_again(run, target, test)
-        paths, choose = stored.paths, partial(_doubted, model, result, stored)
+        labelled, paths = read_again(run, target, test)
+        choose = partial(_doubted, model, result, labelled)
     else:
         opened = open_rows(unlabelled, hints, lines, model.task)
         paths, choose = list(opened.paths), partial(_to_label, model, _new_rows(model, opened))
     with new_table_file(output, paths + run.files(), force) if output else nullcontext() as writer:
-        found = choose(count, place)
+        reviewed = choose(count, place)
         if writer:
-            write_reviewed(writer, found, model.task)
-    return found
+            write_reviewed(writer, reviewed, model.task)
+    return reviewed
 
 
 def _doubted(
-    model: RunModel, result: Result, stored: StoredTarget, count: int, device: torch.device
+    model: RunModel, result: Result, labelled: Rows, count: int, device: torch.device
 ) -> list[Reviewed]:
     """List the rows that are most likely mislabelled, by models that trained without them."""
     config = model.run.config()
-    tuning = tuner_settings(config, False, label_texts(stored.task, _descriptions(model)))
+    names = label_texts(model.task, _descriptions(model))
     engine = Engine(model.load_training_base(), replace(model.recipe, head="fitted"), device)
-    rows = draw(stored.rows, None, config.seed)  # a head is fitted to the first rows
-    tuner = Tuner(tuning, engine, stored.task, rows)
-    if not tuner.halves:
+    rows = draw(labelled, None, config.seed)  # a head is fitted to the first rows
+    fold = Fold(config, model.task, rows, names, lambda: engine)
+    if not fold.halves:
         raise InputError(f"{result.target} has too few rows of each class to hold any out.")
     status().phase = "Training without each quarter of the rows"
-    held, logits = unseen_logits(tuner, model.node(), result.rates[model.pick or "direct"])
+    rate = result.rates["curriculum" if model.pick == "curriculum" else "direct"]
+    held, logits = unseen_logits(fold, model.node(), rate)
     if len(held) < len(rows):
         log.info(
             f"{len(rows) - len(held)} rows are not reviewed: their classes are too small to split."
@@ -101,7 +105,7 @@ def _doubted(
 
 
 def _descriptions(model: RunModel) -> dict[str, str] | None:
-    """Give the run's descriptions. An older one kept only their file's name."""
+    """Give the run's label descriptions. Some runs of format 1 kept only their file's name."""
     describe = model.run.config().describe
     if isinstance(describe, Path) and not describe.expanduser().exists():
         describe = None
@@ -110,10 +114,12 @@ def _descriptions(model: RunModel) -> dict[str, str] | None:
 
 def _to_label(model: RunModel, rows: Rows, count: int, device: torch.device) -> list[Reviewed]:
     """List the texts whose labels would teach the run's model most."""
-    own = Unmerged(model, device)
+    unmerged = Unmerged(model, device)
     status().phase = "Reading the texts"
-    (vectors,) = own.engine.features([own.weights], own.engine.base.tokenize(rows.texts))
-    logits = logits_of(own.engine.base.head, own.weights, vectors)
+    (vectors,) = unmerged.engine.features(
+        [unmerged.weights], unmerged.engine.base.tokenize(rows.texts)
+    )
+    logits = logits_of(unmerged.engine.base.head, unmerged.weights, vectors)
     chosen = most_informative(model.task.kind, logits, vectors.numpy(), count)
     return _reviewed(model, rows.take(chosen), logits[chosen], [None] * len(chosen))
 
@@ -125,7 +131,9 @@ def _new_rows(model: RunModel, opened: OpenRows) -> Rows:
     columns = texts_for(task, table, opened.text_columns, task.label_column)
     texts = list(map(task.texts_of, table.texts(columns)))
     rows = replace(Rows.unlabelled(texts), lines=table.numbers())
-    is_known = has_hash(texts, {*(tested.pool or ()), *map(row_hash, tested.texts)})
+    is_known = has_hash(texts, map(row_hash, tested.texts))
+    if (is_trained := trained_on(model, rows)) is not None:
+        is_known |= is_trained
     if not (new := [n for n in np.unique(rows.duplicates) if any(texts[n]) and not is_known[n]]):
         raise InputError(
             f"{table.source} has no text that {model.run.path} has not had a label for."
@@ -136,27 +144,22 @@ def _new_rows(model: RunModel, opened: OpenRows) -> Rows:
 
 
 def _reviewed(model: RunModel, rows: Rows, logits: np.ndarray, labels: list[Any]) -> list[Reviewed]:
-    kind, texts = model.task.kind, [own if len(own) > 1 else own[0] for own in rows.texts]
+    kind, texts = model.task.kind, [row if len(row) > 1 else row[0] for row in rows.texts]
     suggested, lines = kind.decode(kind.decide(logits)), np.asarray(rows.lines).tolist()
     return list(map(Reviewed, lines, texts, labels, suggested, confidence(kind, logits)))
 
 
-_FOLDS = 4
-_SHARPNESS, _LEAST_SHARE, _ROWS_AT_ONCE = 10, 1e-3, 512  # of the neighbours' vote
-_CANDIDATES = 4  # times the rows that are wanted
-
-
-def unseen_logits(tuner: Tuner, start: Weights, rate: float) -> tuple[np.ndarray, np.ndarray]:
+def unseen_logits(fold: Fold, start: Weights, rate: float) -> tuple[np.ndarray, np.ndarray]:
     """Give the numbers of the rows that can be held out, and their logits when they were."""
-    task, splits = tuner.task, splits_of(tuner.pool, _FOLDS, tuner.settings.seed)
+    task, splits = fold.task, splits_of(fold.pool, _FOLDS, fold.config.seed)
     rows = np.concatenate([split.held for split in splits])
-    (tuned,) = tuner.held_logits([(own, [start]) for own in splits], [tuner.final_tuning(rate)])
+    (tuned,) = fold.held_out(splits, lambda s: [fold.final_job(start, s, rate, fold.config.seed)])
     if not np.isfinite(tuned).all():
         raise TaclError("Training diverged without some of the rows, so there is no review.")
-    labels, (vectors,) = tuner.pool.labels[rows], tuner.features([start])
+    labels, (vectors,) = fold.pool.labels[rows], fold.features({None: start})
     # Fine-tuning also learns the wrong labels of other rows, where a vote of many outweighs them.
-    voted = _neighbours_vote(tuner.pool, vectors)[rows]
-    both = [own / fit_calibration(task, own, labels).temperature for own in (tuned, voted)]
+    voted = _neighbours_vote(fold.pool, vectors)[rows]
+    both = [x / fit_calibration(task, x, labels).temperature for x in (tuned, voted)]
     mean = np.mean(both, axis=0)
     return rows, calibrated(mean, fit_calibration(task, mean, labels))
 
@@ -195,7 +198,7 @@ def most_informative(kind: Kind, logits: np.ndarray, vectors: np.ndarray, count:
     if len(rows) <= count:
         return rows
     if kind.classes:  # a regression says nothing of its certainty
-        rows = rows[: _CANDIDATES * count]
+        rows = rows[: _SHORTLIST * count]
     distances = KMeans(count, random_state=0).fit_transform(vectors[rows])
     return rows[np.sort(linear_sum_assignment(distances)[0])]
 
@@ -204,8 +207,8 @@ def confidence(kind: Kind, logits: np.ndarray) -> list[float | None]:
     """Give the probability of each row's answer. Of several labels, the least sure one's."""
     if (shares := kind.probabilities(logits)) is None:
         return [None] * len(logits)
-    found = np.maximum(shares, 1 - shares).min(1) if kind.several else shares.max(1)
-    return list(found.astype(float).round(4).tolist())
+    scores = np.maximum(shares, 1 - shares).min(1) if kind.several else shares.max(1)
+    return list(scores.astype(float).round(4).tolist())
 
 
 def _margins(kind: Kind, logits: np.ndarray) -> np.ndarray:

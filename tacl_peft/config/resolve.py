@@ -1,82 +1,88 @@
-"""How a config file, flags and `--set` combine into a `Config`, and what is wrong with them."""
+"""The one place where a file, flags, presets and a run's stored settings become a `Config`."""
 
-from collections.abc import Iterable, Mapping
-from functools import cache, reduce
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
 import yaml
 from pydantic import ValidationError
 
-from tacl_peft.config.schema import (
-    FULL_MODE,
-    HALVING,
-    QUICK,
-    QUICK_HALVING,
-    CompareConfig,
-    Config,
-    FixedStage,
-    Section,
-    TaskConfig,
-)
+from tacl_peft.config.schema import CompareConfig, Config, FixedStage, Section, TaskConfig
 from tacl_peft.errors import InputError, first_line, suggest
-from tacl_peft.files import FORMAT, check_format
 
 S = TypeVar("S", bound=Section)
-
-FORMAT_1 = Path(__file__).with_name("format_1.yaml")
-# How rows are read, split and kept from leaking, which is the same for every strategy.
-DATA_RULES = {"half_pairs": True, "half_leaks": True, "multitask": {"one_split": True}}
 _MOST_LEVELS, _MOST_VALUES = 20, 1_000_000
 
+# Presets change the schema's defaults. A setting that is given wins over all of them.
+_HALVING = {"depth": 1, "probe.name": "calibrated", "probe.folds": 4}
+_FULL_MODE = {"rate": 3e-5, "final.passes": 4}  # as BERT's authors advise
+_SURGERY = {"multitask.sampler": "round-robin"}  # it needs every task in each batch
+_AS_PUBLISHED = {
+    "prompt": "",
+    "max_length": 128,
+    "class_weights": "none",
+    "name_weight": 0,
+    "final.calibrate": False,
+}
+_FULL_MODE_AS_PUBLISHED = {"probe.passes": 8, "final.passes": 8}  # a random head needs longer
+_QUICK = {
+    "auto.english": ["intfloat/e5-small-v2", "sentence-transformers/all-MiniLM-L6-v2"],
+    "longest": 256,
+    "final.factors": [1],
+}
+_QUICK_HALVING = {
+    "probe.name": "ridge",
+    "halving": {"rows": [512, 4096], "keep": 0.2, "finalists": 2, "likeliest": 2},
+}
 
-def load_config(
-    path: Path | None, *layers: Mapping[str, object], kept: Mapping[str, Any] | None = None
+
+def given_settings(*layers: Mapping[str, object]) -> dict[str, Any]:
+    """Combine and check layers of settings, whose keys may be dotted. A later layer wins."""
+    settings = checked(Config, _nested(layers)).model_dump(exclude_unset=True)
+    # For these two, `auto` is the same as leaving them out: a run keeps what it chose.
+    automatic = ("effort", "auto"), ("precision", "auto")
+    return {key: value for key, value in settings.items() if (key, value) not in automatic}
+
+
+def resolve_config(
+    *layers: Mapping[str, object],
+    stored: Mapping[str, Any] | None = None,
+    effort_for: Callable[[str], str] | None = None,
 ) -> Config:
-    """Read the file, under layers of dotted keys. A later layer wins."""
-    values = upgraded(read_yaml(path)) if path else {}
+    """Fill in every setting that the layers leave out.
+
+    Args:
+        layers: The settings that were given, as for `given_settings`.
+        stored: Those of the run that is being resumed, which take the place of the defaults.
+        effort_for: Chooses the effort for a device's name. Without it, the effort may stay `auto`.
+    """
+    settings = _merged(_nested([stored or {}]), given_settings(*layers))
+    config = checked(Config, settings)
+    if config.effort == "auto" and config.as_published:
+        settings["effort"] = "thorough"
+    elif config.effort == "auto" and effort_for:
+        settings["effort"] = effort_for(config.device)
+    is_halving, is_full = config.strategy == "halving", config.mode == "full"
+    is_quick = settings.get("effort") == "quick"
+    presets: list[tuple[bool, Mapping[str, Any]]] = [
+        (is_halving, _HALVING),
+        (is_full, _FULL_MODE),
+        (config.multitask.variant in ("pcgrad", "ensemble"), _SURGERY),
+        (config.as_published, _AS_PUBLISHED),
+        (config.as_published and is_full, _FULL_MODE_AS_PUBLISHED),
+        (is_quick, _QUICK),
+        (is_quick and is_halving, _QUICK_HALVING),
+    ]
+    defaults = _nested(preset for applies, preset in presets if applies)
+    return checked(Config, _merged(defaults, settings))
+
+
+def _nested(layers: Iterable[Mapping[str, object]]) -> dict[str, Any]:
+    settings: dict[str, Any] = {}
     for layer in layers:
         for key, value in layer.items():
-            _assign(values, key.split(".", _MOST_LEVELS), value)
-    check_format(values.get("format", FORMAT), path or Path("The config"))
-    given = checked(Config, values)
-    return checked(Config, _merged(defaults_for(given, kept), given.model_dump(exclude_unset=True)))
-
-
-def defaults_for(config: Config, kept: Mapping[str, Any] | None) -> dict[str, Any]:
-    """Give the value of each setting that is left out. A run that resumes has `kept` its own."""
-    is_full = config.mode == "full"
-    layers = [Config().model_dump(mode="json", exclude={"format", "compare"})]
-    if config.format or config.as_published or kept is not None:
-        # For a run, this gives the settings that are newer than it their old behaviour.
-        old = _format_1()
-        layers += [old["any mode"], {} if config.format or kept is not None else DATA_RULES]
-        if is_full:
-            layers += [
-                old["full mode"],
-                old["full mode, as published"] if config.as_published else {},
-            ]
-    else:
-        layers += [FULL_MODE if is_full else {}, HALVING if config.strategy == "halving" else {}]
-    if config.effort == "quick":
-        layers += [
-            {"effort": "quick"},
-            QUICK,
-            QUICK_HALVING if config.strategy == "halving" else {},
-        ]
-    elif config.effort == "thorough":
-        layers.append({"effort": "thorough"})
-    return reduce(_merged, [*layers, upgraded(kept or {})], {})
-
-
-def upgraded(stored: Mapping[str, Any]) -> dict[str, Any]:
-    """Drop from stored settings those that no longer exist."""
-    return {key: value for key, value in stored.items() if key != "fold_likeness"}
-
-
-@cache
-def _format_1() -> Mapping[str, Any]:
-    return read_yaml(FORMAT_1)
+            _assign(settings, str(key).split(".", _MOST_LEVELS), value)
+    return settings
 
 
 def _merged(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
@@ -146,10 +152,10 @@ def _load(text: str | bytes, source: str) -> Any:
 
 
 def flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, object]:
-    """Put nested settings under dotted keys."""
+    """Put nested settings under dotted keys. Labels may hold dots, so they are no keys."""
     flat: dict[str, object] = {}
     for key, value in values.items():
-        nested = isinstance(value, dict)
+        nested = isinstance(value, dict) and key != "class_weights"
         flat |= flattened(value, f"{prefix}{key}.") if nested else {f"{prefix}{key}": value}
     return flat
 

@@ -1,4 +1,4 @@
-"""Every setting and its default."""
+"""Every setting, with its plain default. `resolve.py` has the presets that change those."""
 
 import os
 import re
@@ -17,21 +17,10 @@ from pydantic import (
     model_validator,
 )
 
-from tacl_peft.curriculum import DEFAULT_SOURCES, NAMES
+from tacl_peft.curriculum import NAMES
 
 ROOT = "root"  # in `edges`, the base model
 CUSTOM = "custom:"  # before the name of a strategy or a probe that was given in Python
-FULL_MODE = {"rate": 3e-5, "final": {"passes": 4}}  # the defaults there, from BERT's authors
-HALVING = {"depth": 1}  # a second stage has shown no clear gain; see docs/evidence.md
-# The defaults that `effort: quick` changes. See also `Config.probe_name` and `Config.final_rates`.
-QUICK = {
-    "auto": {"english": ["intfloat/e5-small-v2", "sentence-transformers/all-MiniLM-L6-v2"]},
-    "longest": 256,
-}
-QUICK_HALVING = {
-    "depth": 1,  # here too, since a config with a format does not get HALVING
-    "halving": {"rows": [512, 4096], "keep": 0.2, "finalists": 2, "likeliest": 2},
-}
 
 
 def _not_a_flag(value: object) -> object:
@@ -53,13 +42,13 @@ def _seconds(value: object) -> object:
     if not isinstance(value, str):
         return value
     number = r"\s*(\d+(?:\.\d+)?)\s*"
-    found = re.fullmatch(
+    match = re.fullmatch(
         rf"(?:{number}h)?(?:{number}m(?:in)?)?(?:{number}s)?|{number}", value.lower()
     )
-    if not found:
+    if not match:
         raise ValueError("expected a time such as 90s, 30m or 1h30m")
     return sum(
-        float(n or 0) * unit for n, unit in zip(found.groups(), (3600, 60, 1, 1), strict=True)
+        float(n or 0) * unit for n, unit in zip(match.groups(), (3600, 60, 1, 1), strict=True)
     )
 
 
@@ -104,8 +93,8 @@ class FixedStage(Section):
     licence: str | None = None
 
 
-class ContestConfig(Section):
-    """What `-m auto` compares."""
+class BaseChoiceConfig(Section):
+    """The bases that `-m auto` chooses from."""
 
     english: Annotated[CommaList, Field(min_length=1)] = (
         "intfloat/e5-small-v2",
@@ -132,14 +121,13 @@ class LoraConfig(Section):
 class StageConfig(Section):
     steps: Count | None = None  # else one pass
     class_rows: Count = 256
-    names: bool = True
     max_length: Length | None = 128  # else the target's
 
 
 class ProbeConfig(Section):
-    name: str | None = None  # else see `Config.probe_name`
+    name: str = "score"
     screen: str = "ridge"
-    folds: Count | None = None  # else see `Config.probe_folds`
+    folds: Count = 1
     steps: Count | None = None  # else `passes`
     passes: Count = 3
 
@@ -149,7 +137,8 @@ class FinalConfig(Section):
     passes: Count = 6
     seeds: Count = 3
     rate: Positive | None = None  # else the best of `rates`
-    rates: Positives | None = None  # else see `Config.final_rates`
+    rates: Positives | None = None  # else `rate` times each of `factors`
+    factors: Positives = (1, 0.4, 2.5)
     calibrate: bool = True
 
 
@@ -160,11 +149,10 @@ class HalvingConfig(Section):
     beam: Count = 2
     spared: CommaList = ("mnli", NAMES)
     likeliest: Annotated[int, Field(ge=0)] = 0  # sources of `default` to try; 0 is all
-    paired: bool = True
 
 
 class MctsConfig(Section):
-    simulations: Count | None = None  # else see `Config.simulations`
+    simulations: Count | None = None  # else the budget, or 32
     exploration: Positive = 0.5
     widening: Positive = 2
     rollout: Annotated[float, Field(gt=0, le=1)] = 0.25
@@ -172,13 +160,12 @@ class MctsConfig(Section):
 
 class MultitaskConfig(Section):
     variant: str = "heads"
-    sampler: str | None = None  # else see `Config.sampler`
+    sampler: str = "temperature"
     samples: Count | None = None  # in an epoch; else as many as there are rows, up to 20,000
     epochs: Count = 6
     patience: Count = 2
     temperature: Annotated[Positive, Field(ge=1)] = 2
     validation_rows: Annotated[Count, Field(ge=2)] = 1000
-    one_split: bool = True
 
 
 class CompareConfig(Section):
@@ -205,11 +192,9 @@ class GcConfig(Section):
 
 
 class Config(Section):
-    format: int | None = None  # with one, the defaults are those of format_1.yaml
     target: TaskConfig | None = None
     test: TaskConfig | None = None
     tasks: Annotated[tuple[TaskConfig, ...], BeforeValidator(_listed)] = ()
-    default_group: Annotated[CommaList, Field(min_length=1)] = DEFAULT_SOURCES
     unlabelled: TaskConfig | None = None
     describe: Path | dict[str, str] | None = None
     other: Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)] | None = None
@@ -220,7 +205,7 @@ class Config(Section):
 
     model: str | Annotated[tuple[str, ...], Field(min_length=1)] = "google-bert/bert-base-uncased"
     revision: Annotated[str, Field(coerce_numbers_to_str=True)] | None = None  # else the newest
-    auto: ContestConfig = ContestConfig()
+    auto: BaseChoiceConfig = BaseChoiceConfig()
     prompt: str = "auto"  # the base's own
     mode: Literal["lora", "full"] = "lora"
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
@@ -228,7 +213,6 @@ class Config(Section):
 
     effort: Literal["auto", "quick", "thorough"] = "auto"
     strategy: str = "halving"
-    order: Literal["likeliest", "name"] = "likeliest"
     depth: Count = 2
     width: Count = 8
     budget: Count | None = None
@@ -254,8 +238,6 @@ class Config(Section):
     name_weight: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 0.5
     folds: Count | None = None  # else 4 for a small target with no test rows
     test_rows: Count | None = None
-    half_pairs: bool = True
-    half_leaks: bool = True
 
     backend: Literal["auto", "packed", "stock"] = "auto"
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
@@ -328,17 +310,11 @@ class Config(Section):
         return list(dict.fromkeys(name for group in meant for name in group))
 
     def most_tokens(self) -> int:
+        """Give the length at which training cuts a text, or the most that `auto` may choose."""
         return self.longest if self.max_length == "auto" else self.max_length
 
-    def probe_name(self) -> str:
-        for_halving = "ridge" if self.effort == "quick" else "calibrated"
-        return self.probe.name or (for_halving if self.strategy == "halving" else "score")
-
-    def probe_folds(self) -> int:
-        return self.probe.folds or (4 if self.strategy == "halving" else 1)
-
     def halving_steps(self) -> list[int]:
-        """List the lengths of its stages. `stage.steps`, when given, is the longest."""
+        """List the steps of a stage at each rung. `stage.steps`, when given, is the longest."""
         lengths = sorted(-(-rows // self.batch_size) for rows in self.halving.rows)
         longest = self.stage.steps or lengths[-1]
         return [*(steps for steps in lengths if steps < longest), longest]
@@ -351,17 +327,17 @@ class Config(Section):
         """List the rates that a final chooses from. Of equals, the earliest wins."""
         if self.final.rate:
             return (self.final.rate,)
-        factors = (1,) if self.effort == "quick" else (1, 0.4, 2.5)
-        return self.final.rates or tuple(round(self.rate * times, 12) for times in factors)
+        return self.final.rates or tuple(
+            round(self.rate * times, 12) for times in self.final.factors
+        )
 
     def simulations(self) -> int:
         """Count MCTS's trials. As published, each stage gets as many, out of the one budget."""
         return self.mcts.simulations or (None if self.as_published else self.budget) or 32
 
-    def sampler(self) -> str:
-        """Name the sampler. Gradient surgery needs every task in each batch."""
-        has_surgery = self.multitask.variant in ("pcgrad", "ensemble")
-        return self.multitask.sampler or ("round-robin" if has_surgery else "temperature")
+    def to_stored(self) -> dict[str, Any]:
+        """Give every setting of a run as plain values, for YAML or JSON."""
+        return self.model_dump(mode="json", exclude={"compare"})
 
     def store_folder(self) -> Path:
         default = os.environ.get("TACL_PEFT_STORE") or platformdirs.user_cache_dir("tacl-peft")

@@ -15,13 +15,25 @@ _IGNORED = re.compile(r"[\W_]+")
 _IGNORED_BYTES = bytes(code for code in range(128) if not chr(code).isalnum())
 _TYPED_SYMBOLS = re.compile(r"(?<=[^\W\d])[+#]+(?!\w)|[:;]-?[()]")  # C++, C# and :-)
 
+_NGRAM, _MIN_JACCARD = 4, 0.5
+_MOST_CHARACTERS = 2500  # of a row, which is about as far as a model reads
+# An n-gram in more of the texts than both of these is of a stop word, or of a signature.
+_COMMON_SHARE, _COMMON_TEXTS = 0.1, 20
+_BANDS, _HASHES_PER_BAND = 32, 3  # a pair at the threshold shares a band 99 times in 100
+
+# A word runs to a space or to punctuation. Thai, Khmer, Japanese and Chinese have no spaces.
+_UNSPACED = "\u0e00-\u0eff\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
+_WORD = re.compile(rf"[{_UNSPACED}]|[^\s!-/:-@\[-`{{-~\u2010-\u205e\u3001-\u3020{_UNSPACED}]+")
+_HAS_DIGIT = re.compile(r"\d")
+
 
 def row_key(texts: Sequence[str]) -> str:
+    """Give a key that duplicates share. It ignores case, spaces, punctuation and a pair's order."""
     return "\t".join(sorted(_letters(text) + _symbols(text) for text in texts if text))
 
 
 def letters_key(texts: Sequence[str]) -> str:
-    """Give a key that ignores emoji too. Runs that were stored up to `31173fc` go by it."""
+    """Give a key that ignores emoji too."""
     return "\t".join(sorted(map(_letters, filter(None, texts))))
 
 
@@ -30,16 +42,10 @@ def row_hash(texts: Sequence[str]) -> str:
     return hashlib.sha256(row_key(texts).encode()).hexdigest()[:16]
 
 
-def has_hash(rows: Iterable[Sequence[str]], hashes: Set[str]) -> np.ndarray:
-    """Say for each row whether it is among a run's `hashes`. Those of older runs are shorter."""
-    return np.array(
-        [
-            row_hash(texts) in hashes
-            or hashlib.sha256(letters_key(texts).encode()).hexdigest()[:12] in hashes
-            for texts in rows
-        ],
-        bool,
-    )
+def has_hash(rows: Iterable[Sequence[str]], hashes: Iterable[str]) -> np.ndarray:
+    """Say for each row whether its `row_hash` is among `hashes`."""
+    known = set(hashes)
+    return np.array([row_hash(texts) in known for texts in rows], bool)
 
 
 def _symbols(text: str) -> str:
@@ -83,18 +89,6 @@ def without(rows: "Rows", keys: Set[str], halves: bool = False) -> "Rows":
         return key in keys or (halves and not keys.isdisjoint(key.split("\t")))
 
     return rows.take(n for n, texts in enumerate(rows.texts) if not repeats(texts))
-
-
-_NGRAM, _MIN_JACCARD = 4, 0.5
-_MOST_CHARACTERS = 2500  # of a row, which is about as far as a model reads
-# An n-gram in more of the texts than both of these is of a stop word, or of a signature.
-_COMMON_SHARE, _COMMON_TEXTS = 0.1, 20
-_BANDS, _HASHES_PER_BAND = 32, 3  # a pair at the threshold shares a band 99 times in 100
-
-# A word runs to a space or to punctuation. Thai, Khmer, Japanese and Chinese have no spaces.
-_UNSPACED = "\u0e00-\u0eff\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
-_WORD = re.compile(rf"[{_UNSPACED}]|[^\s!-/:-@\[-`{{-~\u2010-\u205e\u3001-\u3020{_UNSPACED}]+")
-_HAS_DIGIT = re.compile(r"\d")
 
 
 def near_copy_groups(rows: Sequence[Sequence[str]]) -> np.ndarray:
@@ -148,13 +142,13 @@ def _similar_pairs(texts: Sequence[str]) -> np.ndarray:
     ngrams = CountVectorizer(analyzer=_ngrams, binary=True, dtype=np.int8).fit_transform(texts)
     ngrams = ngrams[:, ngrams.getnnz(0) <= max(_COMMON_TEXTS, _COMMON_SHARE * len(texts))]
     filled = np.flatnonzero(ngrams.getnnz(1))
-    ngrams, found = ngrams[filled], [np.zeros((2, 0), int)]
+    ngrams, pairs = ngrams[filled], [np.zeros((2, 0), int)]
     sizes = ngrams.getnnz(1)
     for first, second in _candidate_pairs(ngrams):
         shared = ngrams[first].multiply(ngrams[second]).getnnz(1)
         is_similar = shared >= _MIN_JACCARD * (sizes[first] + sizes[second] - shared)
-        found.append(np.stack([first, second])[:, is_similar])
-    return filled[np.hstack(found)]
+        pairs.append(np.stack([first, second])[:, is_similar])
+    return filled[np.hstack(pairs)]
 
 
 def _candidate_pairs(ngrams: Any) -> Iterator[tuple[np.ndarray, np.ndarray]]:

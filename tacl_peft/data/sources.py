@@ -23,7 +23,6 @@ from tacl_peft.errors import InputError
 class Source:
     task: Task
     rows: int  # after the limit and the leak filter
-    leaks: int
     licence: str
     digest: str
     offset: int  # in the spool
@@ -32,8 +31,7 @@ class Source:
 class Sources:
     """The sources of a run. Their rows are on disk, so memory does not grow with the graph."""
 
-    def __init__(self, half_leaks: bool = True) -> None:
-        self._half_leaks = half_leaks
+    def __init__(self) -> None:
         self._spool = tempfile.TemporaryFile()  # noqa: SIM115 (see `close`)
         self.by_name: dict[str, Source] = {}
         self.skipped: list[str] = []
@@ -47,11 +45,11 @@ class Sources:
         tested: Sequence[Texts],
         seed: int,
     ) -> None:
-        """Read a source, less the target's rows. A user's own loses near-copies of `tested` too."""
+        """Read a source and drop the target's rows. A user's file loses near-copies of `tested`."""
         origin = Origin(spec, objects)
         task, rows = read_task(spec.name, origin.train(), origin.hints)
         drawn = draw(rows, spec.limit, seed)
-        clean = without(drawn, target_keys, self._half_leaks)
+        clean = without(drawn, target_keys, halves=True)
         digest = clean.digest()  # which, with the target's, decides what else is dropped
         if tested and not spec.public:
             clean = clean.take(np.flatnonzero(~has_near_copy(clean.texts, tested)))
@@ -67,7 +65,7 @@ class Sources:
         offset = self._spool.seek(0, 2)
         for row in zip(clean.texts, clean.labels.tolist(), strict=True):
             self._spool.write(json.dumps(row).encode() + b"\n")
-        self.by_name[spec.name] = Source(task, len(clean), leaks, spec.licence, digest, offset)
+        self.by_name[spec.name] = Source(task, len(clean), spec.licence, digest, offset)
 
     def read(self, name: str, first: int, count: int) -> Rows:
         self._spool.seek(self.by_name[name].offset)
@@ -98,5 +96,5 @@ def read_unlabelled(spec: Spec, objects: Objects, task: Task, seed: int) -> Rows
 def less_test_text(rows: Rows, test: Sequence[Texts]) -> Rows:
     """Drop the rows that share a text with a test row. Half of a pair counts too."""
     known = {row_key((text,)) for texts in test for text in texts if text}
-    kept = (n for n, own in enumerate(rows.texts) if known.isdisjoint(row_key((t,)) for t in own))
+    kept = (n for n, row in enumerate(rows.texts) if known.isdisjoint(row_key((t,)) for t in row))
     return rows.take(kept)

@@ -82,15 +82,14 @@ class Parser:
     """Turns what the user wrote for a task into specs."""
 
     local: Local = None
-    default_group: Sequence[str] = DEFAULT_SOURCES
-    half_pairs: bool = True
+    default_group: Sequence[str] = DEFAULT_SOURCES  # a resumed run keeps the one it began with
 
     def parse(self, given: TaskConfig) -> list[Spec]:
         """Give one spec, or one for each member of a group."""
         name, rest, limit = split(given.task)
         located = _locate(rest, groups(self.default_group))
         # In a public task, an empty half is a flaw.
-        hints = replace(hints_of(given), half_pairs=self.half_pairs and not located[0].public)
+        hints = replace(hints_of(given), half_pairs=not located[0].public)
         specs = [replace(spec, limit=limit, hints=hints) for spec in located]
         if specs[0].public:
             copies = find_copies(self.local)
@@ -107,7 +106,7 @@ class Parser:
     def parse_one(self, given: TaskConfig) -> Spec:
         spec, *others = self.parse(given)
         if others:
-            names = ", ".join(own.name for own in (spec, *others))
+            names = ", ".join(member.name for member in (spec, *others))
             raise InputError(
                 f"{given.task!r} is a group, where one task is needed. Try one of: {names}."
             )
@@ -115,7 +114,7 @@ class Parser:
 
 
 def spec_of(data: Any, hints: Mapping[str, Any]) -> tuple[Spec, dict[str, Any]]:
-    """Give the spec of one argument, and the objects that it may name."""
+    """Parse one argument. Also give the Dataset or DataFrame that it may be, by name."""
     objects: dict[str, Any] = {}
     given = checked(TaskConfig, {"task": as_text(data, "data", objects), **hints})
     return Parser().parse_one(given), objects
@@ -157,11 +156,6 @@ def _locate(text: str, known: Mapping[str, Sequence[str]]) -> list[Spec]:
     if text in CATALOGUE:
         return [Spec(text, "catalogue", text)]
     if text in known:
-        if strangers := [name for name in known[text] if name not in CATALOGUE]:
-            raise InputError(
-                f"default_group names {strangers[0]!r}, which is not in the catalogue. "
-                + suggest(strangers[0], CATALOGUE)
-            )
         optional = text == DEFAULT_GROUP
         return [Spec(n, "catalogue", n, in_group=True, optional=optional) for n in known[text]]
     if text.startswith(MEMORY):

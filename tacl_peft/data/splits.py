@@ -8,7 +8,6 @@ from tacl_peft.data.kinds import FEWEST_TO_SPLIT
 from tacl_peft.data.leaks import row_key
 from tacl_peft.data.task import Rows
 
-Grouping = Callable[[Rows], np.ndarray]  # gives each row's leader: the first row of its group
 HoldOut = Callable[[Rows, float, int], tuple[np.ndarray, np.ndarray]]
 
 
@@ -37,11 +36,9 @@ def split_groups(rows: Rows) -> np.ndarray:
     return np.where(is_testable, rows.near_copies, rows.duplicates)
 
 
-def hold_out(
-    rows: Rows, share: float, seed: int, grouping: Grouping = split_groups
-) -> tuple[np.ndarray, np.ndarray]:
+def hold_out(rows: Rows, share: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """Give the numbers of the rows to keep, and of those to hold out."""
-    groups = grouping(rows)
+    groups = split_groups(rows)
     held = [
         leader
         for leaders in _shuffled_leaders(rows, groups, seed)
@@ -54,14 +51,14 @@ def hold_out(
 class SharedSplit:
     """Holds rows out of several tasks. A text and its near-copies stay where it was first put."""
 
-    def __init__(self, grouping: Grouping = split_groups) -> None:
-        self._grouping, self._is_held = grouping, dict[str, bool]()
+    def __init__(self) -> None:
+        self._is_held: dict[str, bool] = {}  # by row key
 
     def __call__(self, rows: Rows, share: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
-        keys, groups, known = list(map(row_key, rows.texts)), self._grouping(rows), self._is_held
+        keys, groups, known = list(map(row_key, rows.texts)), split_groups(rows), self._is_held
         sides = {group: known[key] for group, key in zip(groups, keys, strict=True) if key in known}
         if len(new := np.flatnonzero(~np.isin(groups, list(sides)))):
-            _, held = hold_out(rows.take(new), share, seed, self._grouping)
+            _, held = hold_out(rows.take(new), share, seed)
             sides |= dict.fromkeys(groups[new[held]], True)
         for key, group in zip(keys, groups, strict=True):
             known.setdefault(key, sides.get(group, False))

@@ -1,12 +1,12 @@
-"""The target: its pool and its test rows, or its outer folds."""
+"""Splitting a target into its pool and its test rows, or into outer folds."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 
-from tacl_peft.console import log, progress
+from tacl_peft.console import log
 from tacl_peft.data.kinds import FEWEST_TO_SPLIT
 from tacl_peft.data.labels import check_occurs, with_other
 from tacl_peft.data.leaks import has_near_copy, keys_of, without
@@ -14,11 +14,11 @@ from tacl_peft.data.loading import Objects, Origin
 from tacl_peft.data.metrics import is_constant
 from tacl_peft.data.reading.labelled import read_task, read_test
 from tacl_peft.data.spec import Spec
-from tacl_peft.data.splits import Grouping, HoldOut, SharedSplit, draw, fold_numbers, hold_out
+from tacl_peft.data.splits import HoldOut, draw, fold_numbers, hold_out
 from tacl_peft.data.task import Rows, Task
 from tacl_peft.errors import InputError, some_of
 
-_TEST_SHARE = 0.25
+_TEST_SHARE, _VALIDATION_SHARE = 0.25, 0.1
 _FOLDS, _FEWEST_ROWS_UNFOLDED = 4, 1000
 
 
@@ -44,10 +44,17 @@ class Part:
 @dataclass(frozen=True)
 class Target:
     task: Task
-    rows: Rows  # of its training table; under outer folds, those of the pool
-    whole: Part  # the one whose model ships
+    rows: Rows  # all of its training table
+    limit: int | None  # the user's `@N`
+    whole: Part  # the one that chooses what ships
+    final_rows: Rows  # that the shipped model trains on: the pool, and any that we held out
     folds: tuple[Part, ...] = ()
-    has_own_test: bool = False  # from --test or a validation split, and not from its training rows
+    has_separate_test: bool = False  # from --test or a validation split
+
+    @property
+    def split_rows(self) -> Rows:
+        """The rows whose near-copies were kept together."""
+        return self.whole.pool if self.folds else self.rows
 
     @property
     def parts(self) -> tuple[Part, ...]:
@@ -63,9 +70,9 @@ class Target:
     @cached_property
     def near_copies(self) -> int:
         """The number of test rows that have a near-copy among the rows that train their model."""
-        if self.has_own_test:
+        if self.has_separate_test:
             return int(has_near_copy(self.whole.test.texts, self.whole.pool.texts).sum())
-        groups = dict(zip(self.rows.texts, self.rows.near_copies, strict=True))
+        groups = dict(zip(self.split_rows.texts, self.split_rows.near_copies, strict=True))
         count = 0
         for part in self.parts:
             trained = {groups[texts] for texts in part.pool.texts}
@@ -74,7 +81,11 @@ class Target:
 
 
 def load_target(
-    spec: Spec, test_spec: Spec | None, objects: Objects, how: Splitting, other: str | None = None
+    spec: Spec,
+    test_spec: Spec | None,
+    objects: Objects,
+    splitting: Splitting,
+    other: str | None = None,
 ) -> tuple[Target, set[str]]:
     """Read and split the target. Also give the keys of all its rows, for the leak filter."""
     origin = Origin(spec, objects)
@@ -88,19 +99,24 @@ def load_target(
         given = Origin(test_spec, objects, like=task)
         test = read_test(task, given.to_score(), given.hints)
     check_occurs(task, rows, test or rows)
-    folds = how.folds or (_FOLDS if len(rows) < _FEWEST_ROWS_UNFOLDED else 1)
+    folds = splitting.folds or (_FOLDS if len(rows) < _FEWEST_ROWS_UNFOLDED else 1)
     if test:
-        if (how.folds or 1) > 1:
+        if (splitting.folds or 1) > 1:
             log.warning(f"{task.name} has test rows of its own, so it gets no outer folds.")
         keys |= keys_of(test)
-        caps = how.test_rows, test_spec.limit if test_spec else None, len(test)
+        caps = splitting.test_rows, test_spec.limit if test_spec else None, len(test)
         cap = min(filter(None, caps))
-        whole = _part(_apart(task, rows, test), test, spec.limit, cap, how.seed)
-        target = Target(task, rows, whole, has_own_test=True)
+        whole = _part(_without_test_rows(task, rows, test), test, spec.limit, cap, splitting.seed)
+        target = Target(task, rows, spec.limit, whole, whole.pool, has_separate_test=True)
     elif folds > 1:
-        target = _folded(task, draw(rows, spec.limit, how.seed), folds, how)
+        pool = draw(rows, spec.limit, splitting.seed)
+        whole, outer = Part(pool, pool.take([])), _outer_folds(pool, folds, splitting)
+        target = Target(task, rows, spec.limit, whole, pool, outer)
     else:
-        target = Target(task, rows, with_quarter_held(rows, spec.limit, how))
+        whole = with_quarter_held(rows, spec.limit, splitting)
+        is_full = len(whole.pool) == spec.limit
+        final_rows = whole.pool if is_full else draw(rows, spec.limit, splitting.seed)
+        target = Target(task, rows, spec.limit, whole, final_rows)
     _check(target, spec)
     _check_tested(target)
     _warn_of_rare_classes(target)
@@ -112,12 +128,13 @@ def load_target(
     return target, keys
 
 
-def with_quarter_held(rows: Rows, limit: int | None, how: Splitting) -> Part:
-    pool, test = map(rows.take, how.hold_out(rows, _TEST_SHARE, how.seed))
-    return _part(pool, test, limit, how.test_rows, how.seed)
+def with_quarter_held(rows: Rows, limit: int | None, splitting: Splitting) -> Part:
+    """Hold a quarter of the rows out to test on, and draw the pool from the others."""
+    pool, test = map(rows.take, splitting.hold_out(rows, _TEST_SHARE, splitting.seed))
+    return _part(pool, test, limit, splitting.test_rows, splitting.seed)
 
 
-def _apart(task: Task, rows: Rows, test: Rows) -> Rows:
+def _without_test_rows(task: Task, rows: Rows, test: Rows) -> Rows:
     pool = without(rows, keys_of(test))
     if len(pool) < len(rows):
         log.warning(
@@ -131,15 +148,14 @@ def _part(pool: Rows, test: Rows, limit: int | None, cap: int | None, seed: int)
     return Part(draw(pool, limit, seed), draw(test, cap, seed) if cap and cap < len(test) else test)
 
 
-def _folded(task: Task, rows: Rows, count: int, how: Splitting) -> Target:
-    numbers = fold_numbers(rows, count, how.seed)
+def _outer_folds(rows: Rows, count: int, splitting: Splitting) -> tuple[Part, ...]:
+    numbers = fold_numbers(rows, count, splitting.seed)
     # The rows are in the order of a stratified draw, so the first ones are such a draw too.
-    tested = np.flatnonzero(numbers >= 0)[: how.test_rows]
-    folds = tuple(
+    tested = np.flatnonzero(numbers >= 0)[: splitting.test_rows]
+    return tuple(
         Part(rows.take(np.flatnonzero(numbers != n)), rows.take(tested[numbers[tested] == n]), n)
         for n in np.unique(numbers[tested]).tolist()
     )
-    return Target(task, rows, Part(rows, rows.take([])), folds)
 
 
 def _check(target: Target, spec: Spec) -> None:
@@ -159,7 +175,7 @@ def _check_tested(target: Target) -> None:
     task, test = target.task, target.test
     if not (task.kind.classes and is_constant(test.labels)):
         return
-    if target.has_own_test:
+    if target.has_separate_test:
         log.warning(f"Every test row of {task.name} has the same label, so its scores say little.")
         return
     raise InputError(
@@ -189,8 +205,9 @@ def _warn_of_rare_classes(target: Target) -> None:
     kind = target.task.kind
     trained, tested = kind.counts(target.whole.pool.labels), kind.counts(target.test.labels)
     is_few = trained < FEWEST_TO_SPLIT
-    if not target.has_own_test:
-        is_few |= kind.counts(target.rows.labels[np.unique(target.rows.near_copies)]) < 2
+    if not target.has_separate_test:
+        rows = target.split_rows
+        is_few |= kind.counts(rows.labels[np.unique(rows.near_copies)]) < 2
     untested = np.flatnonzero((trained > 0) & is_few & (tested == 0))
     untrained = np.flatnonzero((trained == 0) & (tested > 0))
     for numbers, fate in (
@@ -206,60 +223,36 @@ def _warn_of_rare_classes(target: Target) -> None:
             log.warning(f"In {target.task.name}, the labels {names} {fate}.")
 
 
-_VALIDATION_SHARE = 0.1
-
-
 @dataclass(frozen=True)
 class SplitTask:
+    """One task of a multi-task run."""
+
     task: Task
     train: Rows
     validation: Rows
     test: Rows
     leaks: int  # rows left out, since another task is scored on their texts
-    licence: str
 
 
-def load_split_tasks(
-    specs: Sequence[Spec],
-    objects: Objects,
-    test_rows: int | None,
-    validation_rows: int,
-    seed: int,
-    one_split: bool,
-    grouping: Grouping,
-) -> tuple[list[SplitTask], set[str]]:
-    """Read and split each task. Also give the keys of all their rows, for the leak filter."""
-    for_test, for_validation = (
-        SharedSplit(grouping) if one_split else partial(hold_out, grouping=grouping)
-        for _ in range(2)
-    )
-    unfolded = Splitting(1, test_rows, seed, hold_out=for_test)
-    loaded = [load_target(s, None, objects, unfolded) for s in progress(specs, "Reading", "task")]
-    tested = set().union(*(keys_of(target.test) for target, _ in loaded))
-    tasks = []
-    for spec, (target, _) in zip(specs, loaded, strict=True):
-        pool = without(target.whole.pool, tested)
-        _check_split(spec.name, pool, pool)
-        share = min(_VALIDATION_SHARE, validation_rows / len(pool))
-        train, validation = map(pool.take, for_validation(pool, share, seed))
-        leaks = len(target.whole.pool) - len(pool)
-        tasks.append(SplitTask(target.task, train, validation, target.test, leaks, spec.licence))
-    validated = set().union(*(keys_of(own.validation) for own in tasks))
-    return [_less(own, validated) for own in tasks], set().union(*(keys for _, keys in loaded))
-
-
-def _less(own: SplitTask, keys: set[str]) -> SplitTask:
-    task, train = own.task, without(own.train, keys)
-    _check_split(task.name, train, own.validation)
-    leaks = own.leaks + len(own.train) - len(train)
-    log.info(
-        f"Task {task.name}: {len(train):,} training, {len(own.validation):,} validation and "
-        f"{len(own.test):,} test rows; text {', '.join(task.text_columns)}; "
-        f"label {task.label_column}; metric {task.metric}."
-    )
-    if leaks:
-        log.info(f"Dropped {leaks:,} rows of {task.name} that another task is scored on.")
-    return replace(own, train=train, leaks=leaks)
+def split_tasks(
+    tasks: Sequence[Task], parts: Sequence[Part], most_held: int, seed: int, hold_out: HoldOut
+) -> list[SplitTask]:
+    """Hold validation rows out of each pool, and drop the rows that any task is scored on."""
+    tested = set().union(*(keys_of(part.test) for part in parts))
+    splits = []
+    for task, part in zip(tasks, parts, strict=True):
+        pool = without(part.pool, tested)
+        _check_split(task.name, pool, pool)
+        share = min(_VALIDATION_SHARE, most_held / len(pool))
+        splits.append(list(map(pool.take, hold_out(pool, share, seed))))
+    validated = set().union(*(keys_of(validation) for _, validation in splits))
+    split = []
+    for task, part, (train, validation) in zip(tasks, parts, splits, strict=True):
+        train = without(train, validated)
+        _check_split(task.name, train, validation)
+        leaks = len(part.pool) - len(train) - len(validation)
+        split.append(SplitTask(task, train, validation, part.test, leaks))
+    return split
 
 
 def _check_split(name: str, train: Rows, validation: Rows) -> None:

@@ -19,7 +19,7 @@ from transformers.utils import cached_file, extract_commit_hash, find_adapter_co
 
 from tacl_peft.engine.heads import HeadAnatomy, find_head
 from tacl_peft.engine.job import Examples
-from tacl_peft.engine.prompts import own_prompt, with_prompt
+from tacl_peft.engine.prompts import published_prompt, with_prompt
 from tacl_peft.engine.text_fit import TOKENIZER_BATCH, as_inputs
 from tacl_peft.errors import InputError, cause_of
 from tacl_peft.store import checksum
@@ -111,11 +111,11 @@ def load_base(
             model, report = AutoModelForSequenceClassification.from_pretrained(
                 name, config=config, dtype=torch.float32, output_loading_info=True, **hub | SAFELY
             )
-        prompt = own_prompt(name, revision) if prompt is None else prompt
+        prompt = published_prompt(name, revision) if prompt is None else prompt
         digest = _config_digest(name, revision, tokenizer)
     except InputError:
         raise
-    except Exception as error:  # the Hub client and each file format raise their hub kinds
+    except Exception as error:  # the Hub client and each file format raise their own kinds
         at = f" at {revision}" if revision else ""
         raise InputError(
             f"Cannot load the model {name!r}{at}: {cause_of(error)}\n"

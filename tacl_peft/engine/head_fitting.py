@@ -69,8 +69,8 @@ def ridge(problems: Sequence[Problem], fit: HeadFit) -> list[Linear]:
     fits = []
     for x, y in ((problem.x, problem.y) for problem in problems):
         centred = x - x.mean(0)
-        kernel = centred @ centred.T + fit.ridge_penalty * torch.eye(len(x), device=x.device)
-        weight = centred.T @ torch.linalg.solve_ex(kernel, y - y.mean())[0]
+        gram = centred.T @ centred + fit.ridge_penalty * torch.eye(x.shape[1], device=x.device)
+        weight = torch.linalg.solve_ex(gram, centred.T @ (y - y.mean()))[0]
         fits.append((weight[None], (y.mean() - x.mean(0) @ weight)[None]))
     return fits
 

@@ -156,14 +156,14 @@ def stock_head(anatomy: HeadAnatomy, head: Weights) -> dict[str, Tensor]:
     return {**stock, f"{anatomy.classifier}.weight": weight, f"{anatomy.classifier}.bias": bias}
 
 
-def own_pooling(config: Any) -> Pooling:
+def native_pooling(config: Any) -> Pooling:
     """Return the pooling that the stock classifier uses, according to its config."""
     return "mean" if getattr(config, "classifier_pooling", None) == "mean" else "first"
 
 
 def poolings(config: Any) -> list[Pooling]:
     """List the poolings that can be exported as a stock model, the model's default first."""
-    default = own_pooling(config)
+    default = native_pooling(config)
     other: Pooling = "first" if default == "mean" else "mean"
     return [default, other] if architecture_of(config) else [default]
 
@@ -182,7 +182,7 @@ def pooled(states: Tensor, is_real: Tensor, pooling: Pooling, config: Any) -> Te
 @torch.no_grad()
 def set_stock_pooling(model: Any, pooling: Pooling) -> None:
     """Modify a stock classifier, in place, so that it uses `pooling`."""
-    if pooling == own_pooling(model.config):
+    if pooling == native_pooling(model.config):
         return
     names = ARCHITECTURES[model.config.model_type]
     if not isinstance(names, PostNorm):

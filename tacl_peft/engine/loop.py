@@ -68,8 +68,10 @@ class Engine:
     def uncounted(self) -> Iterator[None]:
         """Exclude training within this block from `train_tokens` and `train_seconds`."""
         before = self.train_tokens, self.train_seconds
-        yield
-        self.train_tokens, self.train_seconds = before
+        try:
+            yield
+        finally:
+            self.train_tokens, self.train_seconds = before
 
     def fisher(self, jobs: Sequence[Job]) -> Iterator[Tensor]:
         """Sum the encoder's squared gradients over each job's batches, with no update."""

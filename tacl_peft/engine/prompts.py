@@ -18,7 +18,7 @@ _E5_PROMPT = "query: "  # what E5's authors recommend for classification
 _PROMPT_NAMES = ("classification", "query")  # in a sentence-transformers folder, by preference
 
 
-def own_prompt(model: str, revision: str | None = None) -> str:
+def published_prompt(model: str, revision: str | None = None) -> str:
     """Return the prompt that a model was trained with, or "" if it has none."""
     if _E5.fullmatch(Path(model).name):
         return _E5_PROMPT

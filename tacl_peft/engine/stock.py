@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from tacl_peft.engine import adapters, task_vectors
 from tacl_peft.engine.base import Base
 from tacl_peft.engine.hardware import DTYPES, upload
-from tacl_peft.engine.heads import own_pooling, pooled
+from tacl_peft.engine.heads import native_pooling, pooled
 from tacl_peft.engine.job import Pooling, Recipe, Weights
 from tacl_peft.engine.protocols import NO_VECTORS, Batches
 
@@ -59,7 +59,7 @@ class Stock:
         self._hooks.close()
         by_token = {name: rows[:, None] for name, rows in vectors.items()}
         self._hooks = task_vectors.added(model.base_model, by_token)
-        if self._pooling != own_pooling(model.config):
+        if self._pooling != native_pooling(model.config):
             states = self._run(model.base_model, inputs, training).last_hidden_state
             return pooled(states, inputs["attention_mask"], self._pooling, model.config)[None]
         captured: list[Tensor] = []  # the head's input is the model's pooled vector

@@ -14,7 +14,7 @@ from tacl_peft.data.reading.table import text_of
 from tacl_peft.data.task import Task
 from tacl_peft.engine import adapters
 from tacl_peft.engine.base import SAFELY, Base
-from tacl_peft.engine.heads import head_of, own_pooling, set_stock_pooling
+from tacl_peft.engine.heads import head_of, native_pooling, set_stock_pooling
 from tacl_peft.engine.prompts import generic
 from tacl_peft.errors import InputError
 from tacl_peft.files import shareable
@@ -25,9 +25,12 @@ from tacl_peft.model.snippets import classifying
 from tacl_peft.outputs import Quantised
 
 CPU = torch.device("cpu")
+_SPACE = r"[\s\x1c-\x1f]+"  # as Python's `strip` has it
 
 
 class Merged:
+    """The whole model for `transformers`, and the base class of the other formats."""
+
     library, has_head, needs_base = "transformers", True, False
     requirements = "torch transformers"  # for pip, of the code on the card
 
@@ -79,6 +82,8 @@ def with_tokenizer(model: Any, folder: Path, task: Task, device: torch.device) -
 
 
 class Adapter(Merged):
+    """The LoRA weights and the head, for `peft`."""
+
     library, needs_base, requirements = "peft", True, "torch transformers peft"
 
     def check(self, model: RunModel) -> None:
@@ -97,14 +102,17 @@ class Adapter(Merged):
 
         base, weights, lora = model.load_base(), model.final(), model.recipe.lora
         assert lora is not None
-        if (own := own_pooling(base.model.config)) != model.recipe.pooling:
+        if (native := native_pooling(base.model.config)) != model.recipe.pooling:
             raise InputError(
                 f"This run has pooling {model.recipe.pooling}, which takes a change to {base.name} "
-                f"that no adapter can hold. Try --format merged, or train with --set pooling={own}."
+                f"that no adapter can hold. Try --format merged, or train with "
+                f"--set pooling={native}."
             )
         attach_head(base.model, base.head, model.task, weights)
         # Unless it is named here, peft loses the dense layer. It saves `classifier` by itself.
-        paths = (own.removeprefix(f"{base.model.base_model_prefix}.") for own in base.head.modules)
+        paths = (
+            path.removeprefix(f"{base.model.base_model_prefix}.") for path in base.head.modules
+        )
         saved = list(dict.fromkeys(path.partition(".")[0] for path in paths))
         config = adapters.peft_config(base, lora, task_type="SEQ_CLS", modules_to_save=saved)
         wrapped = get_peft_model(base.model, config, revision=base.revision)
@@ -163,6 +171,8 @@ def _head_options(task: Task) -> dict[str, Any]:
 
 
 class Encoder(Merged):
+    """The base with the curriculum merged in, and no head."""
+
     has_head = False
 
     def check(self, model: RunModel) -> None:
@@ -198,12 +208,9 @@ inputs = tokenizer("Your text.", truncation=True, return_tensors="pt")
 print(model(**inputs).last_hidden_state.shape)"""
 
 
-_SPACE = r"[\s\x1c-\x1f]+"  # as Python's `strip` has it
-
-
 def with_cleaning(tokenizer: Any) -> Any:
-    """Give a tokenizer that does what `text_of` does. One like BERT's needs no help."""
-    raw, clean = (tokenizer(list(own))["input_ids"] for own in (UNCLEAN, map(text_of, UNCLEAN)))
+    """Make a tokenizer trim and normalise texts as training did, unless it does so already."""
+    raw, clean = (tokenizer(list(texts))["input_ids"] for texts in (UNCLEAN, map(text_of, UNCLEAN)))
     if raw == clean or not hasattr(tokenizer, "backend_tokenizer"):
         return tokenizer
     backend = copy.deepcopy(tokenizer.backend_tokenizer)
@@ -212,6 +219,6 @@ def with_cleaning(tokenizer: Any) -> Any:
         normalizers.Replace(Regex(r"\r\n?"), "\n"),
         normalizers.NFC(),
     ]
-    own = [] if backend.normalizer is None else [backend.normalizer]
-    backend.normalizer = normalizers.Sequence(steps + own)
+    existing = [] if backend.normalizer is None else [backend.normalizer]
+    backend.normalizer = normalizers.Sequence(steps + existing)
     return generic(backend, tokenizer)

@@ -19,8 +19,8 @@ if TYPE_CHECKING:  # so that `import tacl_peft` loads no torch
 
 
 @dataclass(frozen=True)
-class Answers:
-    """How much to say for each row."""
+class AnswerOptions:
+    """How many labels to give for each row, and the score under which to abstain."""
 
     top_k: int | None
     min_score: float | None
@@ -30,7 +30,7 @@ class Answers:
         return replace(self, min_score=min_score) if self.min_score is None else self
 
     def check(self, task: Task) -> None:
-        if not task.kind.classes and self != Answers(None, None):
+        if not task.kind.classes and self != AnswerOptions(None, None):
             raise InputError(
                 f"{task.name} is a regression, which has no probabilities. "
                 "Leave out --top-k and --min-score."
@@ -41,9 +41,10 @@ class Answers:
             raise InputError(f"--min-score needs a number from 0 to 1, found {self.min_score}.")
 
     def give(self, task: Task, logits: np.ndarray, row: Mapping[str, object]) -> Prediction:
-        if (found := task.kind.probabilities(logits[None])) is None:
+        """Turn one row's logits into its prediction."""
+        if (probabilities := task.kind.probabilities(logits[None])) is None:
             return Prediction(task.kind.decide(logits[None]).item(), None, row)
-        (shares,) = found
+        (shares,) = probabilities
         order = np.argsort(-shares, kind="stable")
         best = tuple((task.kind.classes[n], float(shares[n])) for n in order[: self.top_k or 1])
         top = best if self.top_k else ()
@@ -64,25 +65,27 @@ class Answers:
 
 
 def predict_table(
-    classifier: "Predictor", table: Table, texts: Sequence[Texts], answers: Answers
+    classifier: "Predictor", table: Table, texts: Sequence[Texts], answers: AnswerOptions
 ) -> list[Prediction]:
-    given = {name: own for name, own in table.columns.items() if name not in table.inner}
-    rows = [{name: own[n] for name, own in given.items()} for n in range(len(table))]
+    columns = [name for name in table.columns if name not in table.inner]
+    rows = [{name: table.columns[name][n] for name in columns} for n in range(len(table))]
     if empty := [number for number, row in enumerate(texts) if not any(row)]:
         log.warning(f"No prediction for {table.place(empty)} of {table.source}: there is no text.")
     return [
-        answers.give(classifier.task, logits, row) if any(own) else Prediction(None, None, row)
-        for row, own, logits in zip(rows, texts, classifier.logits(texts), strict=True)
+        answers.give(classifier.task, logits, row)
+        if any(row_texts)
+        else Prediction(None, None, row)
+        for row, row_texts, logits in zip(rows, texts, classifier.logits(texts), strict=True)
     ]
 
 
 class Model:
-    """What `load` gives.
+    """A model in memory, from `load`.
 
     `texts` is a string, a list, an array, a Series, pairs or a DataFrame. A string is one row.
     """
 
-    def __init__(self, predictor: "Predictor", answers: Answers) -> None:
+    def __init__(self, predictor: "Predictor", answers: AnswerOptions) -> None:
         self._predictor, self._answers, self._task = predictor, answers, predictor.task
 
     @property
@@ -93,10 +96,10 @@ class Model:
     def predict(self, texts: Any) -> list[Label | None]:
         """Give each row's class, score or tuple of labels. None if it is empty, or abstains."""
         rows = self._rows(texts)
-        said = (self._answers.give(self._task, own, {}) for own in self._predictor.logits(rows))
+        answers = (self._answers.give(self._task, x, {}) for x in self._predictor.logits(rows))
         return [
-            (own.labels if self._task.kind.several else own.label) if any(row) else None
-            for row, own in zip(rows, said, strict=True)
+            (answer.labels if self._task.kind.several else answer.label) if any(row) else None
+            for row, answer in zip(rows, answers, strict=True)
         ]
 
     def predict_proba(self, texts: Any) -> np.ndarray:

@@ -11,7 +11,7 @@ from transformers.utils import cached_file
 from tacl_peft.outputs import FormatName, Quantised, Threshold
 from tacl_peft.runs.identity import Unfinished
 from tacl_peft.runs.records import StoredTask, read_record
-from tacl_peft.runs.result import Arm, MultitaskResult, Result
+from tacl_peft.runs.result import MultitaskResult, Result
 
 MANIFEST = "tacl_peft.json"
 
@@ -19,7 +19,7 @@ MANIFEST = "tacl_peft.json"
 @dataclass(frozen=True)
 class Manifest:
     layout: FormatName  # the key `format` holds the file's version
-    pick: Arm | None  # None for a multi-task run, which has one model
+    pick: str | None  # None for a multi-task run, which has one model
     task: StoredTask
     max_length: int
     result: Result | MultitaskResult | Unfinished

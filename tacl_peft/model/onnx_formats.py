@@ -1,7 +1,10 @@
 """The formats `onnx` and `onnx-int8`, which run with ONNX Runtime and no torch."""
 
+import logging
 import time
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
@@ -11,15 +14,17 @@ from typing import Any
 import numpy as np
 import torch
 from tokenizers import Tokenizer
+from torch import Tensor, nn
 
 from tacl_peft.data.metrics import differ
 from tacl_peft.data.task import Task, Texts
 from tacl_peft.engine.base import Base
+from tacl_peft.engine.heads import HeadAnatomy, head_of, logits, pooled
+from tacl_peft.engine.job import Pooling, Weights
 from tacl_peft.engine.text_fit import as_inputs, may_be_cut
-from tacl_peft.errors import InputError, TaclError
+from tacl_peft.errors import InputError, TaclError, first_line
 from tacl_peft.model.formats import Merged
 from tacl_peft.model.manifest import Manifest
-from tacl_peft.model.onnx_graph import quantise, write_graph
 from tacl_peft.model.predictors import BATCH, Predictor, in_batches, sample_texts
 from tacl_peft.model.run_model import RunModel, label_options
 from tacl_peft.model.snippets import running_onnx
@@ -27,6 +32,9 @@ from tacl_peft.outputs import Quantised
 from tacl_peft.runs.result import Result
 
 GRAPH, _TOKENIZER = "model.onnx", "tokenizer.json"
+_MOST_TESTED, _MOST_TIMED = 5000, 50
+_INPUTS = "input_ids", "attention_mask", "token_type_ids"
+_HEAD = "task_head"  # the attribute of `_Graph`, by which its nodes are known
 
 
 class Session:
@@ -60,7 +68,7 @@ class Session:
             "token_type_ids": [row.type_ids for row in rows],
         }
         inputs = {
-            own.name: np.array(known[own.name], np.int64) for own in self._session.get_inputs()
+            port.name: np.array(known[port.name], np.int64) for port in self._session.get_inputs()
         }
         return self._session.run(["logits"], inputs)[0]
 
@@ -130,9 +138,6 @@ def _require(*packages: str) -> None:
         )
 
 
-_MOST_TESTED, _MOST_TIMED = 5000, 50
-
-
 def cost_of_rounding(model: RunModel, both: Sequence[Predictor], sizes: Sequence[int]) -> Quantised:
     """Compare the model before and after, on the run's test rows if it keeps any."""
     task, result, labels = model.task, model.result, None
@@ -140,28 +145,109 @@ def cost_of_rounding(model: RunModel, both: Sequence[Predictor], sizes: Sequence
     if isinstance(result, Result) and model.tested.texts:
         tested, labels, _ = model.tested.to_score()
         texts, labels = list(map(tuple, tested[:_MOST_TESTED])), labels[:_MOST_TESTED]
-    logits = [own.logits(texts) for own in both]
+    logits = [session.logits(texts) for session in both]
     if not np.isfinite(logits).all():
         raise TaclError("In int8 the logits are not finite, so nothing was written. Try onnx.")
-    found = Quantised(list(sizes), [_milliseconds(own, texts[:_MOST_TIMED]) for own in both])
+    cost = Quantised(list(sizes), [_milliseconds(session, texts) for session in both])
     if labels is None or not isinstance(result, Result):
-        return found
-    said = [task.kind.decide(own) for own in logits]
+        return cost
+    predicted = list(map(task.kind.decide, logits))
     return replace(
-        found,
+        cost,
         rows=len(texts),
-        changed=int(differ(*said).sum()) if task.kind.classes else None,
+        changed=int(differ(*predicted).sum()) if task.kind.classes else None,
         metric=task.metric,
-        scores=[] if result.folds else [task.score(labels, own) for own in said],
-        trained_on=bool(result.folds),
+        scores=[] if result.trained_on_test_rows else [task.score(labels, p) for p in predicted],
+        trained_on=result.trained_on_test_rows,
     )
 
 
 def _milliseconds(predictor: Predictor, texts: Sequence[Texts]) -> float:
     """Time calls of one row, with the tokenizer."""
     seconds = []
-    for row in texts:
+    for row in texts[:_MOST_TIMED]:
         started = time.perf_counter()
         predictor.logits([row])
         seconds.append(time.perf_counter() - started)
     return round(1000 * median(seconds), 2)
+
+
+class _TaskHead(nn.Module):
+    def __init__(self, anatomy: HeadAnatomy, weights: Weights) -> None:
+        super().__init__()
+        self._anatomy = anatomy
+        self._weights = {name: tensor[None] for name, tensor in head_of(weights).items()}
+
+    def forward(self, vectors: Tensor) -> Tensor:
+        return logits(self._anatomy, self._weights, vectors[None])[0]
+
+
+class _Graph(nn.Module):
+    """The module to export. It pools by itself, so the mean needs no added layer."""
+
+    def __init__(self, base: Base, weights: Weights, pooling: Pooling) -> None:
+        super().__init__()
+        self.encoder, self._pooling = base.model.base_model, pooling
+        self.task_head = _TaskHead(base.head, weights)
+
+    def forward(
+        self, input_ids: Tensor, attention_mask: Tensor, token_type_ids: Tensor | None = None
+    ) -> Tensor:
+        segments = {} if token_type_ids is None else {"token_type_ids": token_type_ids}
+        states = self.encoder(input_ids, attention_mask=attention_mask, **segments)[0]
+        return self.task_head(pooled(states, attention_mask, self._pooling, self.encoder.config))
+
+
+def write_graph(base: Base, weights: Weights, pooling: Pooling, path: Path) -> None:
+    """Export a base that has the weights merged in, with any batch size and any length."""
+    base.model.set_attn_implementation("eager")
+    # Rows of two lengths, so that the trace cannot leave the mask out.
+    coded = base.tokenizer(["a", "a b c d"], padding=True, return_tensors="pt")
+    inputs = {name: coded[name] for name in _INPUTS if name in coded}
+    try:
+        with _hushed():
+            program = torch.onnx.export(
+                _Graph(base, weights, pooling).eval(),
+                kwargs=inputs,
+                output_names=["logits"],
+                dynamic_shapes={name: {0: "batch", 1: "length"} for name in inputs},
+                verbose=False,
+            )
+    except torch.onnx.OnnxExporterError as error:
+        cause = first_line(error.__cause__ or error)
+        raise TaclError(
+            f"torch cannot export {base.name}: {cause}\nTry --format merged."
+        ) from error
+    assert program is not None
+    for node in program.model.graph:
+        if f"/{_HEAD}:" in node.metadata_props.get("namespace", ""):
+            node.name = f"{_HEAD}/{node.name}"
+        node.metadata_props.clear()  # its stack traces name this machine's folders
+    program.save(path)
+
+
+def quantise(path: Path) -> None:
+    """Round the encoder's weights to int8. The head magnifies small differences, so it stays."""
+    import onnx
+    from onnxruntime.quantization import quantize_dynamic
+
+    model = onnx.load(path)
+    del model.graph.value_info[:]  # the quantiser works the shapes out again, and may disagree
+    head = [node.name for node in model.graph.node if node.name.startswith(_HEAD)]
+    with _hushed():
+        # Seven bits, since the sums of eight overflow on x86 CPUs that lack VNNI.
+        quantize_dynamic(model, path, per_channel=True, reduce_range=True, nodes_to_exclude=head)
+
+
+@contextmanager
+def _hushed() -> Iterator[None]:
+    """Silence torch and ONNX Runtime, whose advice is meant for the author of a model."""
+    before = logging.root.manager.disable
+    handlers = list(logging.root.handlers)
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(before)
+        logging.root.handlers[:] = handlers  # `logging.warning` adds one

@@ -43,10 +43,10 @@ def in_batches(
         fitting = np.clip(_BATCH_CHARACTERS // (lengths[order[start]] + 1), 1, size)
         batches.append(order[start : start + fitting])
         start += fitting
-    found = np.zeros((len(texts), task.kind.outputs), np.float32)
+    outputs = np.zeros((len(texts), task.kind.outputs), np.float32)
     for rows in progress(batches, "Predicting", "batch"):
-        found[rows] = logits(as_inputs([texts[row] for row in rows]))
-    return found
+        outputs[rows] = logits(as_inputs([texts[row] for row in rows]))
+    return outputs
 
 
 @dataclass(frozen=True)
@@ -102,8 +102,8 @@ def check_alike(reloaded: Predictor, unmerged: Unmerged) -> float:
     texts = sample_texts(unmerged.task, too_long, *unclean)
     expected = unmerged.logits([tuple(map(text_of, row)) for row in texts])
     # Alone too, since a graph may have been fixed to one size of batch, or to one with padding.
-    found = np.concatenate([reloaded.logits(texts), reloaded.logits(texts[:1])])
-    difference = float(np.abs(found - np.concatenate([expected, expected[:1]])).max())
+    actual = np.concatenate([reloaded.logits(texts), reloaded.logits(texts[:1])])
+    difference = float(np.abs(actual - np.concatenate([expected, expected[:1]])).max())
     if not difference <= _TOLERANCE * max(1.0, np.abs(expected).max()):
         raise TaclError(
             f"The export's logits differ from the run's by {difference:.2g}, so nothing "

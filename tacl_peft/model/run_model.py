@@ -8,22 +8,23 @@ from typing import Any
 
 from torch import nn
 
-from tacl_peft.config.resolve import load_config, upgraded
+from tacl_peft.config.resolve import resolve_config
+from tacl_peft.config.schema import Config
 from tacl_peft.console import log
 from tacl_peft.data.task import Task
 from tacl_peft.engine import adapters, task_vectors
 from tacl_peft.engine.base import Base, load_base
 from tacl_peft.engine.heads import HeadAnatomy, set_stock_pooling, stock_head
-from tacl_peft.engine.job import Weights
+from tacl_peft.engine.job import Lora, Pooling, Recipe, Weights
 from tacl_peft.errors import InputError, check_known, suggest
 from tacl_peft.model.task_view import TaskView
 from tacl_peft.model.variants import VARIANTS
 from tacl_peft.runs.folder import RunFolder
 from tacl_peft.runs.identity import Draft, Unfinished
+from tacl_peft.runs.migration import upgrade_config
 from tacl_peft.runs.predictions import TestedRows
-from tacl_peft.runs.recipe import recipe_of
 from tacl_peft.runs.records import read_record
-from tacl_peft.runs.result import Arm, MultitaskResult, Result
+from tacl_peft.runs.result import MultitaskResult, Result
 from tacl_peft.store import DamagedError, read_with_notes
 
 
@@ -31,11 +32,9 @@ class RunModel:
     """One model of a run, or its draft. It goes by the run's own settings, and needs no store."""
 
     def __init__(
-        self, path: Path, pick: Arm | None, task: str | None, base: str | None = None
+        self, path: Path, pick: str | None, task: str | None, base: str | None = None
     ) -> None:
         """Read the run. `base` is where its base is now, if that has moved."""
-        if pick is not None:
-            check_known("pick", pick, ["curriculum", "direct"])
         self.run = RunFolder(path)
         self.result: Result | MultitaskResult | Unfinished
         self._draft: Weights | None = None
@@ -44,34 +43,37 @@ class RunModel:
             self._draft, notes = self._read(self.run.draft)
             draft = read_record(self.run.draft, Draft, notes["draft"])
             self.result, self._start, tasks = draft.model, draft.start, [draft.task]
-            self._config = load_config(None, upgraded(draft.settings))
+            self._config = resolve_config(upgrade_config(draft.settings, self.run.draft))
             self._draft_pool = draft.pool
         else:
             self.result, identity = self.run.result(), self.run.identity()
             self._config, self._start, tasks = self.run.config(), identity.starts[0], identity.tasks
-        self._start = self._start.found(path)
+        self._start = self._start.relocated(path)
         if base:
             self._start = replace(self._start, location=location_of(base))
         self.recipe = recipe_of(self._config, "fp32", self._start.pooling)
-        self.pick = self._arm(pick)
-        self._node = self.result.stages[-1].node if self.pick == "curriculum" else None
+        self.pick = self._candidate(pick)
         # A target's model is that of `heads`, for one task.
         variant = VARIANTS["heads" if self.pick else self._config.multitask.variant]
         self.view = TaskView.all_of(variant, tasks)[choose_task(path, tasks, task)]
         self.task = self.view.task
 
-    def _arm(self, pick: Arm | None) -> Arm | None:
+    def _candidate(self, pick: str | None) -> str | None:
+        """Name the model to load: `pick`, or else the one that ships."""
         if isinstance(self.result, MultitaskResult):
             if pick:
                 raise InputError(
                     f"{self.run.path} is a multi-task run, which has one model. Leave out --pick."
                 )
             return None
-        if not self.result.stages:
-            return "direct"
-        return pick or (
-            self.result.verdict.ship if isinstance(self.result, Result) else "curriculum"
-        )
+        if isinstance(self.result, Unfinished):
+            on_base = "direct" if self.result.fine_tuned else "frozen"
+            return "curriculum" if self.result.stages else on_base
+        if pick == "curriculum" and not self.result.stages:
+            pick = list(self.result.candidates)[-1]  # an empty curriculum is direct fine-tuning
+        if pick:
+            check_known("pick", pick, self.result.candidates)
+        return pick or self.result.verdict.ship
 
     def warn_if_a_draft(self) -> None:
         if self._draft:
@@ -117,13 +119,13 @@ class RunModel:
                 f"The {change} of {base.name} have changed since {self.run.path} was trained. Put "
                 "the old ones back, name a copy with --base, or repeat the run with --force."
             )
-        return self.view.reading(base)
+        return self.view.with_tokenizer(base)
 
     def final(self) -> Weights:
         path = self.run.multitask_final
-        if isinstance(self.result, Result):
-            path = self.run.final(self._node, self.result.final_share)
-        return self.view.own(self._draft or self._read(path)[0])
+        if isinstance(self.result, Result) and self.pick:
+            path = self.run.final_of(self.result, self.pick)
+        return self.view.task_weights(self._draft or self._read(path)[0])
 
     def node(self) -> Weights:
         """Read the weights after the curriculum and before the target. Empty for direct.
@@ -132,7 +134,9 @@ class RunModel:
         """
         if self.pick is None:
             return self.final()
-        return self._read(self.run.node(self._node))[0] if self._node else {}
+        if self.pick != "curriculum":
+            return {}
+        return self._read(self.run.node(self.result.stages[-1].node))[0]
 
     def _read(self, path: Path) -> tuple[Weights, dict[str, str]]:
         try:
@@ -151,6 +155,20 @@ class RunModel:
         attach_head(base.model, base.head, self.task, weights)
         set_stock_pooling(base.model, self.recipe.pooling)
         return base
+
+
+def recipe_of(config: Config, precision: str, pooling: Pooling = "first") -> Recipe:
+    """Give a run's settings as the engine takes them."""
+    lora = Lora(config.lora.rank, float(config.lora.alpha), config.lora.layers)
+    return Recipe(
+        lora=lora if config.mode == "lora" else None,
+        head="random" if config.as_published else "fitted",
+        precision=precision,
+        warmup=float(config.warmup),
+        weight_decay=float(config.weight_decay),
+        clip=float(config.clip),
+        pooling=pooling,
+    )
 
 
 def location_of(base: str) -> str:

@@ -34,7 +34,7 @@ known = {{
     "attention_mask": coded.attention_mask,
     "token_type_ids": coded.type_ids,
 }}
-inputs = {{own.name: np.array([known[own.name]], np.int64) for own in session.get_inputs()}}
+inputs = {{port.name: np.array([known[port.name]], np.int64) for port in session.get_inputs()}}
 logits = session.run(["logits"], inputs)[0][0]
 {_from_logits(task, threshold)}
 print(answer)"""
@@ -73,7 +73,7 @@ def _answer(task: Task, threshold: Threshold | None) -> str:
     if task.kind.several:
         return """\
 (scores,) = classify([text], truncation=True, top_k=None)
-print([own["label"] for own in scores if own["score"] > 0.5])"""
+print([each["label"] for each in scores if each["score"] > 0.5])"""
     if threshold:
         return f"""\
 (best,) = classify([text], truncation=True)

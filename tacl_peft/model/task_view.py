@@ -1,4 +1,4 @@
-"""One task's part of a model for several: how its texts are read, and which weights are its own."""
+"""One task's part of a model for several: how its texts are read, and which weights serve it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -31,37 +31,37 @@ class TaskView:
             for number, (task, end) in enumerate(zip(tasks, ends, strict=True))
         ]
 
-    def reading(self, base: Base) -> Base:
+    def with_tokenizer(self, base: Base) -> Base:
         """Give the base, with the tokenizer for this task."""
         if not self.variant.task_id:
             return base
         return replace(base, tokenizer=with_task_id(base.tokenizer, self.number))
 
     def tokenize(
-        self, reading: Base, texts: Sequence[Texts], labels: np.ndarray | None = None
+        self, base: Base, texts: Sequence[Texts], labels: np.ndarray | None = None
     ) -> Examples:
         if not self.variant.texts_apart:
-            return reading.tokenize(texts, labels)
+            return base.tokenize(texts, labels)
         # As in the paper, a lone text stands for both of a pair.
         alone = [(row[side],) for row in texts for side in (0, -1)]
-        return reading.tokenize(
-            alone, None if labels is None else labels.repeat(2, axis=0)
-        ).paired()
+        return base.tokenize(alone, None if labels is None else labels.repeat(2, axis=0)).paired()
 
-    def own(self, weights: Weights) -> dict[str, Tensor]:
+    def task_weights(self, weights: Weights) -> dict[str, Tensor]:
         """Give the model as one for this task alone."""
-        own = {
+        weights = {
             name: tensor[self.number, None] if name.endswith(SUFFIX) else tensor
             for name, tensor in weights.items()
         }
-        bias = own["head.bias"] + self.number * own.pop("head.task", 0)
-        return own | {
-            "head.weight": own["head.weight"][self.outputs],
+        bias = weights["head.bias"] + self.number * weights.pop("head.task", 0)
+        return weights | {
+            "head.weight": weights["head.weight"][self.outputs],
             "head.bias": bias[self.outputs],
         }
 
-    def logits(self, engine: Engine, own: Weights, examples: Examples) -> np.ndarray:
-        return engine.predict([own], examples.apart() if self.variant.texts_apart else examples)[0]
+    def logits(self, engine: Engine, weights: Weights, examples: Examples) -> np.ndarray:
+        return engine.predict(
+            [weights], examples.apart() if self.variant.texts_apart else examples
+        )[0]
 
 
 def with_task_id(tokenizer: Any, number: int) -> Any:

@@ -2,31 +2,35 @@
 
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 import yaml
 
-from tacl_peft.config.resolve import flattened, load_config
+from tacl_peft.config.resolve import flattened, read_yaml, resolve_config
 from tacl_peft.config.schema import Config
 from tacl_peft.errors import InputError, OccupiedError
 from tacl_peft.files import FORMAT, check_output, leftovers, locked, move_aside, write_text
 from tacl_peft.runs.identity import Identity
 from tacl_peft.runs.journal import Journal, Restarted
+from tacl_peft.runs.migration import upgrade_config
 from tacl_peft.runs.predictions import TestedRows, TestedTasks
 from tacl_peft.runs.records import read_record, record_text, write_record
-from tacl_peft.runs.result import MultitaskResult, Result
+from tacl_peft.runs.result import FinalsSize, MultitaskResult, Result
 
 # These change how long a run goes on or where it works, and no score.
-_PLACE = frozenset({"format", "device", "max_memory", "cohort", "store", "disk_cap", "compare"})
+_PLACE = frozenset({"device", "max_memory", "cohort", "store", "disk_cap", "compare"})
 _FREE = _PLACE | {"budget", "time_limit"}
 # These are compared by the rows that they name.
 _BY_CONTENT = frozenset({"target", "test", "tasks", "unlabelled", "describe", "local"})
 
 
 class RunFolder:
+    """The files of one run."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.journal = path / "journal.jsonl"
@@ -43,10 +47,21 @@ class RunFolder:
         return self.draft.is_file() and not self._result.exists()
 
     def config(self) -> Config:
-        return load_config(self.settings)
+        return resolve_config(self.stored_settings())
 
-    def config_if_any(self) -> Config | None:
-        return self.config() if self.exists() and self.settings.exists() else None
+    def stored_settings(self) -> dict[str, Any]:
+        return upgrade_config(read_yaml(self.settings), self.settings)
+
+    def resumed_settings(self) -> dict[str, Any]:
+        """Give the stored settings that a command may leave out when it resumes the run.
+
+        Those are the defaults that the run began with. What the user gave has to be given again.
+        """
+        if not self.settings.exists():
+            return {}
+        given = set(self.identity().given) - {"effort", "precision"}
+        stored = {k: v for k, v in self.stored_settings().items() if k not in _FREE | _BY_CONTENT}
+        return {key: value for key, value in flattened(stored).items() if key not in given}
 
     def has_settings(self, config: Config) -> bool:
         """Say whether the run has all these settings, its limits included."""
@@ -58,8 +73,8 @@ class RunFolder:
 
     def is_finished(self) -> bool:
         if not (self.exists() or self.has_only_a_draft()):
-            found = "has no run.json" if self.path.is_dir() else "is not a folder"
-            raise InputError(f"{self.path} {found}. Give the folder of a run.")
+            fault = "has no run.json" if self.path.is_dir() else "is not a folder"
+            raise InputError(f"{self.path} {fault}. Give the folder of a run.")
         return self._result.exists()
 
     def result(self) -> Result | MultitaskResult:
@@ -96,10 +111,20 @@ class RunFolder:
         stored = self.config()
         return (stored.budget, stored.time_limit) == (config.budget, config.time_limit)
 
+    def is_complete(self, config: Config) -> bool:
+        """Say whether the run has finished under these limits, and none of its files is lost."""
+        with suppress(InputError):  # a file is damaged
+            if self.has_result_for(config):
+                result = self.result()
+                tested = self.tested_rows() if isinstance(result, Result) else self.tested_tasks()
+                return bool(tested) and self._has_weights(result)
+        return False
+
     def write_result(
         self, result: Result | MultitaskResult, rows: TestedRows | TestedTasks, config: Config
     ) -> None:
-        if self._result.exists() and not self.has_result_for(config):
+        """Write the result, and keep any earlier one as `result.old1.json`."""
+        if self._result.exists():
             copies = (self._result.with_stem(f"result.old{number}") for number in count(1))
             shutil.copy(self._result, next(path for path in copies if not path.exists()))
         write_record(self._tested, rows, indent=None)
@@ -108,20 +133,23 @@ class RunFolder:
         self.draft.unlink(missing_ok=True)
 
     def _write_config(self, config: Config) -> None:
-        settings = config.model_dump(mode="json", exclude_none=True, exclude={"compare"})
-        text = yaml.safe_dump({"format": FORMAT} | settings, sort_keys=False, allow_unicode=True)
-        write_text(self.settings, text)
+        settings = {"format": FORMAT} | config.to_stored()
+        write_text(self.settings, yaml.safe_dump(settings, sort_keys=False, allow_unicode=True))
 
     def node(self, node: str) -> Path:
         return self.path / "nodes" / f"{node}.safetensors"
 
-    def final(self, node: str | None, share: float | None = None) -> Path:
-        """Give the path of the first seed's final from a node, or from the root.
+    def final(self, model: str, shrunk: FinalsSize | None = None) -> Path:
+        """Give the path of a candidate's weights, by its name or by the node that it starts from.
 
-        One that a time limit shrank to a `share` lies apart, for a larger limit to leave alone.
+        Those of a `shrunk` run lie apart, so that a run with a larger limit leaves them alone.
         """
-        name = (node or "direct") + (f"-{share}" if share else "")
+        name = f"{model}-{shrunk.share}" if shrunk else model
         return self.path / "finals" / f"{name}.safetensors"
+
+    def final_of(self, result: Result, candidate: str) -> Path:
+        model = result.stages[-1].node if candidate == "curriculum" else candidate
+        return self.final(model, result.shrunk)
 
     def files(self) -> list[Path]:
         """List what a command reads of the run."""
@@ -135,30 +163,33 @@ class RunFolder:
         files = {path.relative_to(self.path).as_posix(): path.read_bytes() for path in paths}
         return files | {self._tested.name: record_text(tested).encode()}
 
-    def has_weights(self, result: Result | MultitaskResult) -> bool:
+    def _has_weights(self, result: Result | MultitaskResult) -> bool:
         from tacl_peft.store import is_intact  # and so torch, which `show` does without
 
         if isinstance(result, MultitaskResult):
             return is_intact(self.multitask_final)
-        node = result.stages[-1].node if result.stages else None
-        finals = [self.final(start, result.final_share) for start in {None, node}]
-        return all(map(is_intact, [*finals, self.node(node)] if node else finals))
+        paths = [self.final_of(result, candidate) for candidate in result.candidates]
+        return all(map(is_intact, [*paths, *(self.node(s.node) for s in result.stages[-1:])]))
 
     def check_usable(self, inputs: Iterable[Path], force: bool) -> None:
+        """Refuse a folder that holds anything but a run, or one of the command's `inputs`."""
         # A start that was cut short leaves a draft or hidden files; `data` may hold the input.
         names = {path.name for path in self.path.glob("[!.]*")} - {self.draft.name, "data"}
-        is_own = self.exists() or (self.path.is_dir() and not names)
+        resumable = self.exists() or (self.path.is_dir() and not names)
         # The run's own config has been read by now, and the new run writes it again.
         others = [path for path in inputs if path.resolve() != self.settings.resolve()]
-        check_output(self.path, others, force, is_own)
+        check_output(self.path, others, force, resumable)
 
     def check_same(self, config: Config, new: Identity) -> None:
         """Refuse a command whose settings, rows or base are not those of this run."""
-        before, after = _compared(self.config_if_any() or config), _compared(config)
+        before, after = (
+            _compared(self.config() if self.settings.exists() else config),
+            _compared(config),
+        )
         settings = [(key, before.get(key), after.get(key)) for key in before | after]
         old = self.identity()
         if any(start.is_missing for start in old.starts):  # its weights will show if it is the same
-            settings = [own for own in settings if own[0] != "model"]
+            settings = [setting for setting in settings if setting[0] != "model"]
         if changes := old.changes(new, settings):
             listed = "".join(f"  {change}\n" for change in changes)
             raise OccupiedError(
@@ -183,16 +214,17 @@ class RunFolder:
             # An old result keeps its own limits beside it, until a new one is there.
             if not (self._result.exists() and self.settings.exists()):
                 self._write_config(config)
-            for folder in self.path, self.node("").parent, self.final(None).parent:
+            for folder in self.path, self.node("").parent, self.multitask_final.parent:
                 for path in leftovers(folder):
                     path.unlink()
             yield
 
-    def restart(self, identity: Identity) -> None:
-        """Set the run's work aside, so that it begins again on other splits of its rows."""
-        for path in self._result, self._tested, self.final(None).parent, self.checkpoint:
+    def restart(self, config: Config, identity: Identity) -> None:
+        """Move the run's results and weights aside, so that it begins again."""
+        for path in self._result, self._tested, self.multitask_final.parent, self.checkpoint:
             move_aside(path)
         Journal([], self.journal).append([Restarted()])
+        self._write_config(config)
         write_record(self._identity, identity)
 
 

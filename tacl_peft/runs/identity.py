@@ -6,15 +6,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, Self
 
+from tacl_peft.files import FORMAT
 from tacl_peft.runs.records import StoredTask
 from tacl_peft.runs.result import TrainedStage
 
-SPLIT_RULE = 2  # near-copies stay on one side of every split; under 1, only duplicates always did
-
-
-def source_key(name: str) -> str:
-    """Name a source's digest among a run's `rows`."""
-    return f"source {name}"
+POOL, TEST_ROWS = "the pool", "the test rows"  # among a run's digests
 
 
 @dataclass(frozen=True)
@@ -26,8 +22,7 @@ class Start:
     fingerprint: str
     pooling: Literal["first", "mean"]
     prompt: str = ""
-    max_length: int | None = None  # in tokens; a run of the first release has it in its config
-    # The first release recorded none of these.
+    max_length: int | None = None  # in tokens; else the config's
     revision: str | None = None  # of a Hub model
     digest: str | None = None  # of its config and its tokenizer
     from_run: str | None = field(default=None, compare=False)  # the way to a folder
@@ -43,17 +38,17 @@ class Start:
                 return replace(self, from_run=os.path.relpath(self.location, run.resolve()))
         return self
 
-    def found(self, run: Path, *others: str) -> Self:
+    def relocated(self, run: Path, *others: str) -> Self:
         """Follow a folder that has moved: with the run, or to one of `others`."""
         if not self.is_missing:
             return self
         beside = self.from_run and str(run.resolve() / self.from_run)
-        folders = (Path(own).expanduser().resolve() for own in (*others, beside, self.model) if own)
+        folders = (Path(way).expanduser().resolve() for way in (*others, beside, self.model) if way)
         folder = next(filter(Path.is_dir, folders), None)
         return replace(self, model=str(folder), location=str(folder)) if folder else self
 
     def change(self, fingerprint: str, digest: str | None) -> str | None:
-        """Say what of a loaded base is not as it was."""
+        """Name the part of a loaded base that has changed since the run began, if any."""
         if fingerprint != self.fingerprint:
             return "weights"
         return "tokenizer or config" if self.digest and digest != self.digest else None
@@ -61,23 +56,19 @@ class Start:
 
 @dataclass(frozen=True)
 class Identity:
+    """What `run.json` holds."""
+
     command: str
     tasks: list[StoredTask]  # the target, or a multi-task run's
     rows: dict[str, str]  # a digest for the pool, the test rows and each source
     stages: list[str]  # the names of the graph's, or of the curriculum's
     starts: list[Start]  # for the whole pool, and then for each outer fold
-    # The first release recorded neither of these.
-    defaults: dict[str, Any] = field(default_factory=dict)  # of the day on which it began
-    skipped: list[str] | None = None  # sources that did not load
-    # Nor did `31173fc` record these.
-    split_rule: int = 1
+    given: list[str]  # the settings that the user gave, by their dotted keys
+    default_group: list[str]  # the sources that the group `default` stood for
+    skipped: list[str]  # those of them that did not load
     descriptions: dict[str, str] | None = None  # by label, from `--describe`
     custom_code: str | None = None  # a digest of the source of the user's own strategy and probe
-
-    def has_skipped(self, source: str) -> bool:
-        if self.skipped is None:
-            return source_key(source) not in self.rows
-        return source in self.skipped
+    format: int = FORMAT
 
     def changes(self, new: "Identity", settings: list[tuple[str, Any, Any]]) -> list[str]:
         """List how `new` differs. Each of `settings` is a key, its old value and its new one."""
@@ -92,7 +83,7 @@ class Identity:
                 changes.append(f"{name}: other rows")
         if not changes and self.stages != new.stages:
             changes.append(f"stages: {', '.join(self.stages)}, now {', '.join(new.stages)}")
-        before, after = ([(s.fingerprint, s.pooling) for s in own.starts] for own in (self, new))
+        before, after = ([(s.fingerprint, s.pooling) for s in run.starts] for run in (self, new))
         if not changes and any(old != new for old, new in zip(before, after, strict=False)):
             changes.append("the base: another model or pooling")
         return changes
@@ -100,7 +91,7 @@ class Identity:
     def _paired_tasks(self, new: "Identity") -> list[tuple[str, Any, Any]]:
         if len(self.tasks) == len(new.tasks) == 1:
             return [("target", self.tasks[0], new.tasks[0])]
-        before, after = ({task.name: task for task in own.tasks} for own in (self, new))
+        before, after = ({task.name: task for task in run.tasks} for run in (self, new))
         both = [(f"task {name}", before[name], after[name]) for name in before if name in after]
         return [("tasks", ", ".join(before), ", ".join(after)), *both]
 
@@ -117,6 +108,8 @@ class Unfinished:
 
 @dataclass(frozen=True)
 class Draft:
+    """The notes of `draft.safetensors`, which is there before the run's other files."""
+
     task: StoredTask
     start: Start
     settings: dict[str, Any]

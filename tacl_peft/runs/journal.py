@@ -2,23 +2,29 @@
 
 import json
 import os
-from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Hashable, Sequence
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import ClassVar, Self, TypeVar
+from typing import ClassVar, TypeVar
 
 from tacl_peft.console import log
 from tacl_peft.curriculum import Curriculum
 from tacl_peft.errors import InputError
 from tacl_peft.files import FORMAT, check_format
+from tacl_peft.runs.migration import is_outdated_entry
 from tacl_peft.runs.predictions import Labels, Reliability
-from tacl_peft.runs.result import Calibration, Shrunk
+from tacl_peft.runs.result import Calibration, FinalsSize
 
 
 @dataclass(frozen=True)
 class Entry:
     event: ClassVar[str]
     fold: int | None = field(default=None, kw_only=True)  # the outer one; None for the whole pool
+
+    @property
+    def key(self) -> Hashable:
+        """Name the work that this entry records, so that `Run.once` does it only once."""
+        return self.fold
 
 
 @dataclass(frozen=True)
@@ -32,58 +38,64 @@ class Trial(Entry):
     constant: bool
     draws: tuple[float, ...] = ()  # the reward on resamples of the rows, if the probe gave any
 
+    @property
+    def key(self) -> Hashable:
+        return self.fold, self.stages, self.probe
+
 
 @dataclass(frozen=True)
-class TriedRate(Entry):
-    """A learning rate for a node's finals, measured on the pool."""
+class HeldOut(Entry):
+    """A candidate at one learning rate, trained on each half of a pool and scored on the other."""
 
-    event = "rate"
-    node: str | None
+    event = "held_out"
+    model: str  # the candidate's name, or the node that it starts from
     rate: float
     score: float | None  # None, as `loss` is, if training diverged
-    loss: float | None
+    loss: float | None  # at the best temperature
+    draws: tuple[float, ...]  # that loss on resamples of the rows
     constant: bool
-
-
-@dataclass(frozen=True)
-class Calibrated(Entry):
-    """The temperature and thresholds for a node's finals, chosen on the pool."""
-
-    event = "calibration"
-    node: str | None
     calibration: Calibration
-    share: float | None  # as in `Final`
+
+    @property
+    def key(self) -> Hashable:
+        return self.fold, self.model, self.rate
 
 
 @dataclass(frozen=True)
 class Final(Entry):
+    """A candidate that was trained on all the rows of a pool, and its test predictions."""
+
     event = "final"
-    node: str | None
+    model: str
+    rows: int
+    rate: float
+    temperature: float
     seed: int
-    predictions: Labels  # for each test row
+    predictions: Labels
     confidence: list[float]  # empty for regression
-    share: float | None = None  # of its steps, if a time limit shrank it
-    reliability: list[Reliability] = field(default_factory=list)  # before and after calibration
+    reliability: list[Reliability]  # before and after the temperature
+
+    @property
+    def key(self) -> Hashable:
+        return self.fold, self.model, self.rows, self.rate, self.temperature, self.seed
 
 
 @dataclass(frozen=True)
 class Sized(Entry):
-    """The search has ended under this time limit, and left time for these finals."""
+    """The size of the finals that fit, once the search has ended under this time limit."""
 
     event = "sized"
     limit: float
-    shrunk: Shrunk | None
+    shrunk: FinalsSize | None
 
-
-@dataclass(frozen=True)
-class FirstModel(Entry):
-    event = "first_model"
-    seconds: float
+    @property
+    def key(self) -> Hashable:
+        return self.limit
 
 
 @dataclass(frozen=True)
 class Restarted(Entry):
-    """The rows were split anew. Of the entries before this one, only the `Work` still counts."""
+    """The run began again. Of the entries before this one, only the `Work` still counts."""
 
     event = "restart"
 
@@ -117,20 +129,24 @@ class Work(Entry):
     loaded: list[str]
     rollouts: int
     prices: dict[str, Price]  # of those nodes, and of their ancestors
+    first_model: float | None = None  # the run's seconds when it first had a model, once it has
 
 
 E = TypeVar("E", bound=Entry)
 
 
 def read_entries(path: Path) -> list[Entry]:
-    from pydantic import TypeAdapter  # which would slow `--help`
+    """Read a journal, and pass over any line that a kill has torn."""
+    from tacl_peft.runs.records import decoder  # and so pydantic, which would slow `--help`
 
-    decoders = {kind.event: TypeAdapter(kind) for kind in Entry.__subclasses__()}
+    decoders = {kind.event: decoder(kind) for kind in Entry.__subclasses__()}
     entries: list[Entry] = []
     for number, line in enumerate(path.read_bytes().splitlines() if path.exists() else [], 1):
         try:
             values = json.loads(line)
             check_format(values["format"], path)
+            if is_outdated_entry(values):
+                continue
             entries.append(decoders[values["event"]].validate_python(values))
             if isinstance(entries[-1], Restarted):
                 entries = [entry for entry in entries if isinstance(entry, Work)]
@@ -151,22 +167,17 @@ def _line(entry: Entry) -> str:
 class Journal:
     """A run's entries. Of several processes only the first has a `path`, and writes them."""
 
-    def __init__(self, entries: list[Entry], path: Path | None, fold: int | None = None) -> None:
-        self._entries, self._path, self._fold = entries, path, fold
-
-    def in_fold(self, fold: int | None) -> Self:
-        """Give the same journal, as one outer fold reads and writes it."""
-        return type(self)(self._entries, self._path, fold)
+    def __init__(self, entries: list[Entry], path: Path | None) -> None:
+        self._entries, self._path = entries, path
 
     def of(self, kind: type[E]) -> list[E]:
-        return [e for e in self._entries if isinstance(e, kind) and e.fold == self._fold]
+        return [entry for entry in self._entries if isinstance(entry, kind)]
 
-    def append(self, entries: Iterable[Entry]) -> None:
-        own = [replace(entry, fold=self._fold) for entry in entries]
-        self._entries += own
+    def append(self, entries: Sequence[Entry]) -> None:
+        self._entries += entries
         if self._path is None:
             return
-        text = "".join(map(_line, own))
+        text = "".join(map(_line, entries))
         with self._path.open("a+b") as file:
             file.seek(max(0, file.tell() - 1))
             if file.read(1) not in (b"", b"\n"):

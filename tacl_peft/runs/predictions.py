@@ -1,13 +1,12 @@
 """Whether a model's probabilities come true as often as they say."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 from typing import Self
 
 import numpy as np
 
 from tacl_peft.data.metrics import Replies
-from tacl_peft.runs.result import Arm
 
 _BINS = 10
 
@@ -24,11 +23,11 @@ class Reliability:
     def of(cls, probabilities: np.ndarray, came_true: np.ndarray) -> Self:
         bins = np.minimum(probabilities * _BINS, _BINS - 1).astype(int)
         parts = np.ones(len(bins)), probabilities, came_true
-        return cls(*(np.bincount(bins, own, _BINS).round(4).tolist() for own in parts))
+        return cls(*(np.bincount(bins, part, _BINS).round(4).tolist() for part in parts))
 
     @classmethod
     def total(cls, parts: Sequence[Self]) -> Self:
-        return cls(*np.sum([[own.claims, own.expected, own.true] for own in parts], 0).tolist())
+        return cls(*np.sum([astuple(part) for part in parts], 0).tolist())
 
     @property
     def error(self) -> float:
@@ -44,14 +43,13 @@ class TestedRows:
     classes: list[str]  # the task's, then any that only the test rows have; none for regression
     texts: list[list[str]]
     labels: Labels
-    curriculum: list[Labels]  # for each seed
-    direct: list[Labels]
-    confidence: dict[Arm, list[float]]  # the first seed's probability for its answer
+    predictions: dict[str, list[Labels]]  # by candidate, for each seed
+    confidence: dict[str, list[float]]  # the first seed's probability for its answer
     # The first seed's, before and after the temperature.
-    reliability: dict[Arm, list[Reliability]] = field(default_factory=dict)
+    reliability: dict[str, list[Reliability]] = field(default_factory=dict)
     other: int | None = None  # the class of the rows that are out of scope
     other_is_class: bool = False  # else no model can give it, but by abstaining
-    pool: list[str] | None = None  # a hash of each training row; the first release kept none
+    pool: list[str] | None = None  # a hash of each training row, if the run keeps them
 
     def scored(self) -> np.ndarray:
         """Give the numbers of the rows that a model could get right with no threshold."""
@@ -59,24 +57,21 @@ class TestedRows:
             return np.arange(len(self.labels))
         return np.flatnonzero(np.array(self.labels) != self.other)
 
-    def to_score(self) -> tuple[list[list[str]], np.ndarray, dict[Arm, np.ndarray]]:
+    def to_score(self) -> tuple[list[list[str]], np.ndarray, dict[str, np.ndarray]]:
         """Give those rows' texts, their labels, and each model's predictions for each seed."""
         rows = self.scored()
-        arms: dict[Arm, list[Labels]] = {"curriculum": self.curriculum, "direct": self.direct}
-        said = {arm: np.array(seeds)[:, rows] for arm, seeds in arms.items()}
-        return [self.texts[row] for row in rows], np.array(self.labels)[rows], said
+        predicted = {name: np.array(seeds)[:, rows] for name, seeds in self.predictions.items()}
+        return [self.texts[row] for row in rows], np.array(self.labels)[rows], predicted
 
-    def replies(self, arm: Arm) -> Replies:
+    def replies(self, candidate: str) -> Replies:
         """Give the first seed's answers, where a row has one class."""
-        labels, said, scores = map(
-            np.array, (self.labels, getattr(self, arm)[0], self.confidence[arm])
-        )
-        return Replies(labels, said, scores, self.other)
+        predicted, scores = self.predictions[candidate][0], self.confidence[candidate]
+        return Replies(np.array(self.labels), np.array(predicted), np.array(scores), self.other)
 
 
 @dataclass(frozen=True)
 class TestedTasks:
-    """A multi-task run's: by task, for each of its test rows."""
+    """A multi-task run's test labels and predictions, by task."""
 
     labels: dict[str, Labels]
     predictions: dict[str, Labels]

@@ -1,6 +1,8 @@
 """Frozen dataclasses to and from JSON files that carry a format version."""
 
 import json
+from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -10,8 +12,12 @@ from tacl_peft.data.kinds import Classification, Kind, Levels, Multilabel, Regre
 from tacl_peft.data.task import Task
 from tacl_peft.errors import InputError, first_line
 from tacl_peft.files import FORMAT, check_format, write_text
+from tacl_peft.runs.migration import upgrade_record
+from tacl_peft.runs.predictions import TestedRows
 
 T = TypeVar("T")
+
+decoder: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)  # each is slow to build
 
 
 def write_record(path: Path, record: Any, indent: int | None = 2) -> None:
@@ -19,15 +25,17 @@ def write_record(path: Path, record: Any, indent: int | None = 2) -> None:
 
 
 def record_text(record: Any, indent: int | None = None) -> str:
-    return json.dumps({"format": FORMAT, **vars(record)}, indent=indent, default=_values)
+    return json.dumps({"format": FORMAT, **_values(record)}, indent=indent, default=_values)
 
 
 def read_record(path: Path, record_type: type[T], text: str | None = None) -> T:
-    """Read the file, or the `text` of a record that is only a part of it."""
+    """Read a record in today's format. Give its `text` if it is only a part of the file."""
     try:
         values = json.loads(text or path.read_bytes())
         check_format(values["format"], path)
-        return TypeAdapter(record_type).validate_python(values)
+        if record_type is TestedRows:
+            values["predictions"] = {name: values[name] for name in values["confidence"]}
+        return decoder(record_type).validate_python(upgrade_record(record_type.__name__, values))
     except InputError:
         raise
     except (OSError, ValueError, KeyError, TypeError) as error:
@@ -35,6 +43,9 @@ def read_record(path: Path, record_type: type[T], text: str | None = None) -> T:
 
 
 def _values(record: Any) -> dict[str, Any]:
+    """Lay a record out flat: predictions under their candidate's name, and a kind in its task."""
+    if isinstance(record, TestedRows):
+        return {k: v for k, v in vars(record).items() if k != "predictions"} | record.predictions
     if not isinstance(record, Task):
         return vars(record)
     return (
@@ -52,4 +63,4 @@ def _task(values: dict[str, Any]) -> Task:
     return Task(*named, joined, values.get("other"))
 
 
-StoredTask = Annotated[Task, PlainValidator(_task)]  # its kind's fields lie beside its own
+StoredTask = Annotated[Task, PlainValidator(_task)]

@@ -1,11 +1,9 @@
-"""What `result.json` holds. Scores are fractions."""
+"""What `result.json` and `comparison.json` hold. Scores are fractions."""
 
 import json
 from dataclasses import asdict, dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
-Arm = Literal["curriculum", "direct"]
-Rival = Literal["tfidf", "frozen"]
 Stopped = Literal["budget", "time_limit"]
 
 
@@ -21,7 +19,7 @@ class TrainedStage:
 
 @dataclass(frozen=True)
 class Calibration:
-    """What is folded into a final's head: its logits are divided, and then the cuts subtracted."""
+    """The temperature that divides a model's logits, and the thresholds subtracted after it."""
 
     temperature: float = 1.0
     cuts: list[float] = field(default_factory=list)  # the logit that each of several labels needs
@@ -41,55 +39,62 @@ class OutOfScope:
 class Scores:
     """The scores on the test rows, or on every fold's, as means over the final seeds."""
 
-    curriculum: float
+    shipped: float
+    curriculum: float  # one that did not run repeats the score of the next simpler candidate
     direct: float
     majority: float  # of the best constant answer
     rows: int
     seeds: int
-    constant: list[Arm]  # those that gave one answer for every row, on some seed
-    # The first release recorded none of these.
-    baselines: dict[Rival, float] = field(default_factory=dict)
-    intervals: dict[Arm, list[float]] = field(default_factory=dict)  # 95%, low and high
+    constant: list[str]  # those that gave one answer for every row, on some seed
+    baselines: dict[str, float] = field(default_factory=dict)
+    intervals: dict[str, list[float]] = field(default_factory=dict)  # 95%, low and high
     # Before and after the temperature, on the first seed.
-    calibration_error: dict[Arm, list[float]] = field(default_factory=dict)
+    calibration_error: dict[str, list[float]] = field(default_factory=dict)
     out_of_scope: OutOfScope | None = None
     near_copies: int | None = None  # test rows that have one in training
 
 
 @dataclass(frozen=True)
-class Shrunk:
-    """Finals that were cut to fit a time limit. They take the first rate, with no choice."""
+class FinalsSize:
+    """The size of finals that were cut to fit a time limit. They take the first rate."""
 
-    seeds: int
-    share: float  # of their steps
+    seeds: int  # 0 if nothing was fine-tuned
+    folds: int | None = None  # the outer folds that were tested
+    share: float = 1.0  # of their steps, which only runs of format 1 cut
 
 
 @dataclass(frozen=True)
-class Fold:
+class FoldResult:
     """What the search chose without this outer fold's rows, which then tested it."""
 
     rows: int
     model: str
     pooling: str
     curriculum: list[str]
-    rates: dict[Arm, float]
-    shrunk: Shrunk | None = None
+    rates: dict[str, float]
+    shrunk: FinalsSize | None = None
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """The curriculum's score less direct's, with its 95% interval."""
+    """The curriculum's test score less direct's, with its 95% interval, and the pool's choice."""
 
     outcome: Literal["better", "worse", "unclear", "direct"]
     delta: float
     low: float
     high: float
-    ship: Arm
+    ship: str
+
+
+@dataclass(frozen=True)
+class CandidateScores:
+    pool: float | None  # trained on half of the pool and scored on the other half, both ways
+    test: float
 
 
 @dataclass(frozen=True)
 class CurvePoint:
-    """What a fitted head scores on rows of the pool that it did not see, with so many labels."""
+    """The held-out score of a head that was fitted to this many rows."""
 
     rows: int
     score: float
@@ -99,7 +104,7 @@ class CurvePoint:
 
 @dataclass(frozen=True)
 class Growth:
-    """A run that went on `--from` another, against it, on rows that neither model trained on."""
+    """A `train --from` run against its parent run, on rows that neither model trained on."""
 
     rows: int  # that were added
     in_new_classes: int  # of the rows that were compared
@@ -145,23 +150,22 @@ class Result:
     stages: list[TrainedStage]
     unreached: list[str]  # sources that no trial put into the search tree
     skipped: list[str]  # sources of the group `default` that did not load
-    rates: dict[Arm, float]  # the finals' learning rates
-    folds: list[Fold]
+    rates: dict[str, float]  # the finals' learning rates
+    folds: list[FoldResult]
     test: Scores
     verdict: Verdict
+    candidates: dict[str, CandidateScores]  # those that ran, the simplest first
     leaks_removed: int
     cost: Cost
     effort: str = "thorough"
-    shrunk: Shrunk | None = None
+    shrunk: FinalsSize | None = None
     max_length: int | None = None
     cut: int | None = None  # rows of the pool that are longer
-    calibration: dict[Arm, Calibration] = field(default_factory=dict)
+    calibration: dict[str, Calibration] = field(default_factory=dict)
     learning_curve: list[CurvePoint] = field(default_factory=list)
     growth: Growth | None = None
-
-    @property
-    def final_share(self) -> float | None:
-        return self.shrunk.share if self.shrunk else None
+    trained_rows: int | None = None  # of the models that the run keeps
+    trained_on_test_rows: bool = False  # those models did, and others like them were tested
 
     def to_json(self) -> str:
         return json.dumps(asdict(self), indent=2, allow_nan=False)
@@ -215,3 +219,77 @@ class MultitaskResult:
 
     def to_json(self) -> str:
         return json.dumps(asdict(self), indent=2, allow_nan=False)
+
+
+@dataclass(frozen=True)
+class Interval:
+    """A mean, with its 95% interval."""
+
+    mean: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One run, in `cells/NAME`."""
+
+    name: str
+    target: str
+    strategy: str
+    settings: dict[str, Any]  # those that the grid varies
+    seed: int
+    finished: bool
+    planned_seconds: float | None  # from a dry run
+
+
+@dataclass(frozen=True)
+class Charge:
+    """What a run would cost on an empty store."""
+
+    seconds: float
+    train_tokens: float
+    store_bytes: float
+
+
+@dataclass(frozen=True)
+class Figures:
+    """The results of one strategy on one target, as means over the seeds."""
+
+    models: list[str]  # the bases that the seeds chose
+    metric: str
+    score: Interval
+    gain: Interval  # over direct fine-tuning, with the same settings
+    above_published: Interval | None
+    accuracy: float | None  # None for regression
+    majority: float
+    rows: int
+    curricula: list[list[str]]  # each seed's
+    charge: Charge
+
+
+@dataclass(frozen=True)
+class Line:
+    strategy: str
+    targets: dict[str, Figures | None]  # None until every seed has finished
+    published: dict[str, float]
+    mean: Interval | None
+
+
+@dataclass(frozen=True)
+class Standings:
+    """Every strategy on every target, under one choice of the settings that vary."""
+
+    settings: dict[str, Any]
+    lines: list[Line]
+    finished: list[str]  # the targets that every line has, over which the means are taken
+
+
+@dataclass(frozen=True)
+class Comparison:
+    format: int
+    cells: list[Cell]
+    tables: list[Standings]
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self), indent=2, allow_nan=False, default=str)

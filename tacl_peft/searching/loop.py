@@ -1,22 +1,25 @@
 """The search: ask, try, tell. It reaches the model through one callback, and opens no file."""
 
 import math
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Self
 
+from tacl_peft.config.schema import Config
 from tacl_peft.curriculum import Curriculum, shortened
 from tacl_peft.errors import InputError
-from tacl_peft.runs.journal import Journal, Trial
+from tacl_peft.runs.journal import Trial
 from tacl_peft.runs.result import Stopped
-from tacl_peft.searching.strategies.graph import Screener, Strategy
+from tacl_peft.searching.protocols import Screener, Strategy
 
-# Given curricula and a probe's name, it yields their trials in order, a few at a time as they
-# end. When time is up it leaves the rest out, and may cut its last one short.
-TryOut = Callable[[Sequence[Curriculum], str], Iterable[Sequence[Trial]]]
+# Given curricula and a probe's name, it gives their trials. When time is up it leaves the rest
+# out, and may cut its last one short.
+RunTrials = Callable[[Sequence[Curriculum], str], Iterable[Trial]]
 
 
 @dataclass(frozen=True)
-class Rules:
+class SearchRules:
     width: int  # trials that are asked for at once
     budget: int | None  # the most trials
     probe: str
@@ -24,9 +27,17 @@ class Rules:
     constant_may_win: bool
     last_steps: int | None = None  # that the budget's last trial is cut to
 
+    @classmethod
+    def of(cls, config: Config) -> Self:
+        width = 1 if config.as_published else config.width
+        if config.strategy == "halving" or (config.strategy == "greedy" and config.time_limit):
+            width = sys.maxsize  # a whole rung or depth, whose trials do not depend on each other
+        probe = config.probe
+        return cls(width, config.budget, probe.name, probe.screen, config.as_published)
+
 
 @dataclass(frozen=True)
-class Searched:
+class SearchResult:
     winner: Curriculum
     trials: list[Trial]  # a repeated one is there again, since it counts towards the budget
     stopped: Stopped | None = None
@@ -34,23 +45,23 @@ class Searched:
 
 
 class Search:
-    """One strategy's way to its winner. A trial that the journal holds is not tried again.
+    """Runs one strategy. The trials that a resumed run has `journalled` are not run again.
 
-    Of the trials that are asked for together, those that `is_free` picks are tried first.
+    Of the trials that are asked for together, those that `is_free` picks run first.
     """
 
     def __init__(
         self,
         strategy: Strategy,
-        try_out: TryOut,
-        journal: Journal,
-        rules: Rules,
+        run_trials: RunTrials,
+        journalled: Iterable[Trial],
+        rules: SearchRules,
         is_free: Callable[[Curriculum], bool] | None = None,
     ) -> None:
         self._is_free = is_free
-        self._strategy, self._try_out, self._journal = strategy, try_out, journal
+        self._strategy, self._run_trials = strategy, run_trials
         self._rules, self._probe = rules, rules.probe
-        self._known = {(trial.stages, trial.probe): trial for trial in journal.of(Trial)}
+        self._known = {(trial.stages, trial.probe): trial for trial in journalled}
         self._asked: list[Curriculum] = []
         self._told: list[Trial] = []
         self._stopped: Stopped | None = None
@@ -73,13 +84,12 @@ class Search:
     def untried(self) -> list[Curriculum]:
         return [c for c in dict.fromkeys(self._asked) if (c, self._probe) not in self._known]
 
-    def try_and_tell(self) -> None:
-        for trials in self._try_out(self.untried(), self._probe):
-            self._journal.append(trials)
-            self._known |= {(trial.stages, self._probe): trial for trial in trials}
+    def run_and_tell(self) -> None:
+        for trial in self._run_trials(self.untried(), self._probe):
+            self._known[trial.stages, self._probe] = trial
         for curriculum in self._asked:
-            if trial := self._known.get((curriculum, self._probe)):
-                self._tell(trial)
+            if (curriculum, self._probe) in self._known:
+                self._tell(self._known[curriculum, self._probe])
         if left_out := self.untried():
             self._stopped = "time_limit"
             if cut := self._cut_version(left_out[0]):
@@ -101,21 +111,23 @@ class Search:
         }
         return cuts[max(cuts)] if cuts else None
 
-    def outcome(self) -> Searched:
-        return Searched(tuple(self._strategy.best()), self._told, self._stopped, self._last_steps)
+    def result(self) -> SearchResult:
+        return SearchResult(
+            tuple(self._strategy.best()), self._told, self._stopped, self._last_steps
+        )
 
 
 def run_searches(
     searches: Sequence[Search], train_ahead: Callable[[list[Curriculum]], None]
-) -> list[Searched]:
+) -> list[SearchResult]:
     """Run searches to their ends, in step, so that their new nodes can train together."""
     going = searches
     while going := [search for search in going if search.ask()]:
         if len(going) > 1:
             train_ahead([curriculum for search in going for curriculum in search.untried()])
         for search in going:
-            search.try_and_tell()
-    return [search.outcome() for search in searches]
+            search.run_and_tell()
+    return [search.result() for search in searches]
 
 
 def ask(strategy: Strategy, width: int) -> list[Curriculum]:
@@ -125,7 +137,7 @@ def ask(strategy: Strategy, width: int) -> list[Curriculum]:
     return asked
 
 
-def probe_for(strategy: Strategy, rules: Rules) -> str:
+def probe_for(strategy: Strategy, rules: SearchRules) -> str:
     """Name the probe for the trials that the strategy last asked for."""
     return rules.screen if isinstance(strategy, Screener) and strategy.screening else rules.probe
 

@@ -1,4 +1,4 @@
-"""The search loop's callback: train each curriculum's node, and probe it."""
+"""The search loop's callback: train each curriculum's node, probe it, and journal the trial."""
 
 import math
 from collections import Counter
@@ -9,76 +9,91 @@ from functools import partial
 from tacl_peft.console import log
 from tacl_peft.curriculum import Curriculum, is_stored
 from tacl_peft.errors import InputError
+from tacl_peft.outputs import Estimate
 from tacl_peft.runs.journal import Trial
-from tacl_peft.searching.deadline import Deadline
-from tacl_peft.searching.probes.builtin import NodeProbe
-from tacl_peft.searching.probes.candidates import Nodes
-from tacl_peft.training.estimates import Estimate
-from tacl_peft.training.pool_features import PoolFeatures
-from tacl_peft.training.tree import Tree
-from tacl_peft.training.workers import Workers
+from tacl_peft.searching.probes import NodeProbe, Nodes
+from tacl_peft.searching.time_budget import TimeBudget
+from tacl_peft.training.fold import Fold
+from tacl_peft.training.run import Run
 
 _DRAW_DIGITS = 5
 
 
 @dataclass(frozen=True)
-class Trials:
-    tree: Tree
-    workers: Workers
-    probes: Mapping[str, NodeProbe]
-    deadline: Deadline | None
-    shared: PoolFeatures | None
-    on_trials: Callable[[list[Trial]], None]  # once they are in the journal
+class TrialRunner:
+    """Runs the trials of one fold."""
 
-    def try_out(self, curricula: Sequence[Curriculum], probe: str) -> Iterator[list[Trial]]:
-        if not (deadline := self.deadline):
-            yield from self._try(curricula, probe)
+    run: Run
+    fold: Fold
+    probes: Mapping[str, NodeProbe]
+    budget: TimeBudget | None
+    on_trials: Callable[[list[Trial]], None]  # is told of new ones
+
+    def __call__(self, curricula: Sequence[Curriculum], probe: str) -> Iterator[Trial]:
+        """Run as many of these trials as the time budget admits."""
+        if not self.budget:
+            yield from self._run_all(curricula, probe)
             return
-        waiting, from_first = list(curricula), self.workers.ranks.from_first
+        waiting = list(curricula)
         while waiting:
-            batch, seconds = from_first(partial(deadline.next_batch, waiting, probe))
-            with deadline.clock.timing(seconds):
-                yield from self._try(batch, probe)
-            if not batch or batch[-1] not in waiting:  # that one was cut short
+            admit = partial(self.budget.admit, waiting, probe)
+            admitted, seconds = self.run.processes.from_first(admit)
+            with self.budget.timing(seconds):
+                yield from self._run_all(admitted, probe)
+            if not admitted or admitted[-1] not in waiting:  # that one was cut short
                 log.info("The time limit ends the search.")
                 return
-            waiting = waiting[len(batch) :]
+            waiting = waiting[len(admitted) :]
 
-    def _try(self, curricula: Sequence[Curriculum], probe: str) -> Iterator[list[Trial]]:
-        if self.workers.ranks.count > 1:
-            self._train_shared_prefixes(curricula)
-        for trials in self.workers.spread(partial(self._probe, probe), curricula):
-            yield trials
-            self.on_trials(trials)
+    def is_free(self, curriculum: Curriculum) -> bool:
+        """Say whether a trial needs no stage to be trained."""
+        in_store = partial(self.fold.tree.is_in_store, curriculum)
+        return not curriculum or self.run.processes.from_first(in_store)
 
     def train_ahead(self, curricula: Sequence[Curriculum]) -> None:
-        """Store those of the nodes that are the same for every part of the target."""
-        stages = self.tree.stages
-        self._store([c for c in dict.fromkeys(curricula) if is_stored(c) and stages.is_public(c)])
+        """Train together those nodes that are the same for every fold."""
+        is_public = self.fold.tree.stages.is_public
+        self._store([c for c in dict.fromkeys(curricula) if is_stored(c) and is_public(c)])
 
-    def _train_shared_prefixes(self, curricula: Sequence[Curriculum]) -> None:
-        """Store the nodes that several processes will need, so that only one trains each."""
-        for depth in range(1, max(map(len, curricula), default=0)):
-            uses = Counter(c[:depth] for c in curricula if len(c) >= depth)
-            self._store([prefix for prefix in uses if uses[prefix] > 1 and is_stored(prefix)])
+    def _run_all(self, curricula: Sequence[Curriculum], probe: str) -> list[Trial]:
+        if self.run.processes.count > 1:
+            # A node that several processes will need is stored first, so that only one trains it.
+            for depth in range(1, max(map(len, curricula), default=0)):
+                uses = Counter(c[:depth] for c in curricula if len(c) >= depth)
+                self._store([prefix for prefix in uses if uses[prefix] > 1 and is_stored(prefix)])
+        return self.run.once(
+            Trial,
+            {(self.fold.number, curriculum, probe): curriculum for curriculum in curricula},
+            partial(self._probe, probe),
+            self.fold.cohort_size(),
+            on_batch=self.on_trials,
+        )
 
     def _store(self, curricula: Sequence[Curriculum]) -> None:
-        list(self.workers.spread(lambda own: [None for _ in self.tree.weights(own)], curricula))
+        def train(some: Sequence[Curriculum]) -> list[None]:
+            return [None for _ in self.fold.tree.weights(some)]
+
+        list(self.run.share_out(train, curricula, self.fold.cohort_size()))
 
     def _probe(self, probe: str, curricula: Sequence[Curriculum]) -> list[Trial]:
-        nodes = Nodes(curricula, self.tree, self.workers.tuner, self.shared)
+        nodes = Nodes(curricula, self.fold)
         alive = list(nodes.curricula)
         rewards = list(self.probes[probe](nodes)) if alive else []
         if len(rewards) != len(alive):
             raise InputError(f"The probe gave {len(rewards)} rewards for {len(alive)} candidates.")
-        found = dict(zip(alive, rewards, strict=True))
-        return [self._trial(c, probe, found.get(c, math.nan)) for c in curricula]
+        by_curriculum = dict(zip(alive, rewards, strict=True))
+        return [self._trial(c, probe, by_curriculum.get(c, math.nan)) for c in curricula]
 
-    def _trial(self, curriculum: Curriculum, probe: str, found: float | Estimate) -> Trial:
-        estimate = found if isinstance(found, Estimate) else Estimate(found)
-        reward = float(estimate.reward) if math.isfinite(estimate.reward) else None
-        noise = float(estimate.noise) if math.isfinite(estimate.noise) else 0.0
-        node = self.tree.node(curriculum)
+    def _trial(self, curriculum: Curriculum, probe: str, answer: float | Estimate) -> Trial:
+        estimate = answer if isinstance(answer, Estimate) else Estimate(answer)
         draws = tuple(round(float(draw), _DRAW_DIGITS) for draw in estimate.draws)
-        draws = draws if all(map(math.isfinite, draws)) else ()
-        return Trial(curriculum, node, probe, reward, noise, bool(estimate.constant), draws)
+        return Trial(
+            curriculum,
+            self.fold.tree.node(curriculum),
+            probe,
+            reward=float(estimate.reward) if math.isfinite(estimate.reward) else None,
+            noise=float(estimate.noise) if math.isfinite(estimate.noise) else 0.0,
+            constant=bool(estimate.constant),
+            draws=draws if all(map(math.isfinite, draws)) else (),
+            fold=self.fold.number,
+        )

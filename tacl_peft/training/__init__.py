@@ -1,1 +1,1 @@
-"""From stages and the target to the engine's jobs, and their nodes."""
+"""Training on one pool: its base, its stages and their nodes, and the run that records it."""

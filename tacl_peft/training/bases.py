@@ -1,37 +1,52 @@
-"""The bases, one in memory at a time."""
+"""The bases, one in memory at a time, and the choice of a base and a pooling for each pool."""
 
 import gc
+import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Literal
 
+import torch
+
+from tacl_peft.config.schema import Config
+from tacl_peft.console import log
 from tacl_peft.data.task import Rows
-from tacl_peft.engine.base import Base, load_base
+from tacl_peft.engine import hardware
+from tacl_peft.engine.base import load_base
 from tacl_peft.engine.heads import poolings
 from tacl_peft.engine.job import Pooling
 from tacl_peft.engine.loop import Engine
 from tacl_peft.engine.packed.architectures import ARCHITECTURES
-from tacl_peft.engine.text_fit import measure_lengths
+from tacl_peft.engine.text_fit import measure_lengths, misfit
 from tacl_peft.errors import InputError
+from tacl_peft.model.run_model import location_of, recipe_of
 from tacl_peft.runs.identity import Start
+from tacl_peft.training.fold import FeatureCache, Fold
+from tacl_peft.training.scoring import leave_one_out
+
+_LARGE_BASE = 50_000_000  # parameters, less the embeddings; BERT-base has 86 million
+_MOST_ROWS = 2048  # of a pool, for the choice
+_MOST_ROWS_OF_SEVERAL = _MOST_ROWS_TO_TUNE = 512
+
+_Rewards = dict[Start, list[float]]  # for each pool
 
 
 class Bases:
+    """Loads each base when it is needed. Under `max_length: auto`, `pools` set its length."""
+
     def __init__(
-        self,
-        prompt: str | None,  # else each base's own
-        revision: str | None,
-        pooling: Pooling | Literal["auto", "own"],
-        max_length: int,
-        pools: Sequence[Rows],  # if any are given, texts are cut as short as these allow
-        make_engine: Callable[[Base], Engine],
+        self, config: Config, device: torch.device, pools: Sequence[Rows], has_mlm: bool
     ) -> None:
-        self._prompt, self._revision, self._pooling = prompt, revision, pooling
-        self._max_length, self._pools, self._make_engine = max_length, pools, make_engine
+        if config.revision and len(config.models()) > 1:
+            raise InputError(
+                "revision belongs to one model, and there are several. Name one with -m."
+            )
+        self._config, self.device, self._pools, self._has_mlm = config, device, pools, has_mlm
         self._model: str | None = None
         self._engine: Engine | None = None
+        self.cache = FeatureCache()
 
     def engine(self, start: Start) -> Engine:
+        """Give the engine of a start. It lets go of any other base, so do not keep it."""
         if start.is_missing:
             raise InputError(
                 f"This run's base, {start.location}, is gone. Give its new place with -m."
@@ -46,42 +61,162 @@ class Bases:
         return engine
 
     def starts(self, model: str) -> list[Start]:
-        """Load a base, and list it with each pooling that may serve."""
-        base = self.load(model).base
-        facts = base.prompt, base.max_length, base.revision, base.digest
-        return [
-            Start(model, base.name, base.fingerprint, pooling, *facts)
-            for pooling in self._poolings(base)
-        ]
-
-    def _poolings(self, base: Base) -> list[Pooling]:
-        wanted, possible = self._pooling, poolings(base.model.config)
+        """Load a base, and list it with each pooling that the config allows."""
+        base, wanted = self.load(model).base, self._config.pooling
+        allowed: list[Pooling] = poolings(base.model.config)
         if wanted == "auto":
-            return possible
-        if wanted == "own":
-            return possible[:1]
-        if wanted not in possible:
+            allowed = allowed[: 1 if self._config.as_published else None]
+        elif wanted in allowed:
+            allowed = [wanted]
+        else:
             raise InputError(
-                f"pooling={wanted} exports as a stock model only on "
-                f"{', '.join(ARCHITECTURES)}; {base.name} is "
-                f"{base.model.config.model_type}. Try --set pooling=auto."
+                f"pooling={wanted} exports as a stock model only on {', '.join(ARCHITECTURES)}; "
+                f"{base.name} is {base.model.config.model_type}. Try --set pooling=auto."
             )
-        return [wanted]
+        facts = base.prompt, base.max_length, base.revision, base.digest
+        return [Start(model, base.name, base.fingerprint, pooling, *facts) for pooling in allowed]
 
-    def load(self, model: str, begun: Start | None = None) -> Engine:
-        """Give a base's engine. A run keeps the revision, prompt and length it has `begun` with."""
+    def load(self, model: str, start: Start | None = None) -> Engine:
+        """Give a base's engine. A run's `start` fixes its revision, prompt and length."""
         if self._engine and model == self._model:
             return self._engine
-        if self._engine:
-            self._engine = None
+        config, usage, self._engine = self._config, self.take_usage(), None
+        if self._model:
             gc.collect()
-        length, folder = begun and begun.max_length, Path(model).expanduser()
-        location = str(folder.resolve()) if folder.is_dir() else model
-        asked = self._prompt, self._revision
-        prompt, revision = (begun.prompt, begun.revision or self._revision) if begun else asked
-        base = load_base(location, length or self._max_length, prompt, revision)
-        if self._pools and not length:
-            needed = max(measure_lengths(base.tokenizer, own.texts).needed() for own in self._pools)
+        prompt = start.prompt if start else None if config.prompt == "auto" else config.prompt
+        length, revision = (start.max_length, start.revision) if start else (None, None)
+        location = location_of(model) if Path(model).expanduser().is_dir() else model
+        base = load_base(
+            location, length or config.most_tokens(), prompt, revision or config.revision
+        )
+        if config.max_length == "auto" and not length:
+            needed = max(measure_lengths(base.tokenizer, p.texts).needed() for p in self._pools)
             base.tokenizer.model_max_length = min(needed, base.max_length)
-        self._model, self._engine = model, self._make_engine(base)
-        return self._engine
+        size = base.model.num_parameters(exclude_embeddings=True)
+        if self.device.type == "cpu" and size > _LARGE_BASE:
+            log.info(
+                f"On a CPU, {base.name} is slow. intfloat/e5-small-v2 does a quarter of its work, "
+                "and sentence-transformers/all-MiniLM-L6-v2 an eighth. Try them with -m auto."
+            )
+        recipe = recipe_of(config, config.precision)
+        engine = Engine(base, recipe, self.device, config.backend, config.max_memory, config.cohort)
+        if self._has_mlm:
+            engine.load_word_head()  # a base without one is refused before any training
+        engine.train_seconds, engine.train_tokens = usage
+        self._model, self._engine = model, engine
+        return engine
+
+    def take_usage(self) -> tuple[float, int]:
+        """Give the seconds and tokens of all training since the last call."""
+        if not (engine := self._engine):
+            return 0.0, 0
+        usage = engine.train_seconds, engine.train_tokens
+        engine.train_seconds, engine.train_tokens = 0.0, 0
+        return usage
+
+
+class BaseSelector:
+    """Chooses among the config's bases. `is_late` says when the choice has had its time."""
+
+    def __init__(self, config: Config, bases: Bases, is_late: Callable[[], bool]) -> None:
+        on_cpu, auto, named = not hardware.is_gpu(bases.device), config.auto, config.named_models()
+        self._bases, self._is_late, self._finalists = bases, is_late, auto.finalists
+        self._models = config.models(on_cpu)
+        self._optional = set(self._models) - set(named)  # skipped if they do not load
+        multilingual = auto.multilingual if "auto" in named else ()
+        self._multilingual = [name for name in multilingual if not (on_cpu and name in auto.large)]
+
+    def first_start(self) -> Start | None:
+        """Give the first base that loads, with the pooling that usually suits a frozen one."""
+        for model in self._models:
+            try:
+                return min(self._bases.starts(model), key=lambda start: start.pooling != "mean")
+            except InputError:
+                if model not in self._optional:
+                    raise
+        return None
+
+    def for_each(self, pools: Sequence[Rows], fold: Callable[[Start, Rows], Fold]) -> list[Start]:
+        """Choose a start for each pool, on that pool alone: by ridge, and then by fine-tuning."""
+        rewards = self._ridge_rewards(pools, _MOST_ROWS)
+        finalists = [self._best_bases(rewards, number) for number in range(len(pools))]
+        losses = {}
+        for start in rewards:  # base by base, so that each loads once
+            for number, starts in enumerate(finalists):
+                if len(starts) > 1 and start in starts and not self._is_late():
+                    rows = _first(pools[number], _MOST_ROWS_TO_TUNE)
+                    losses[start, number] = _fine_tuned_loss(fold(start, rows))
+            if shown := [f"{loss:.4f}" for (tried, _), loss in losses.items() if tried == start]:
+                log.info(f"Start: {start.model}, fine-tuned: loss {', '.join(shown)}")
+        return [
+            min(starts, key=lambda start: losses[start, number])
+            if all((start, number) in losses for start in starts)
+            else starts[0]
+            for number, starts in enumerate(finalists)
+        ]
+
+    def for_all(self, pools: Sequence[Rows]) -> Start:
+        """Choose one start for several tasks, by the mean of ridge over their training rows."""
+        rewards = self._ridge_rewards(pools, _MOST_ROWS_OF_SEVERAL)
+        return max(rewards, key=lambda start: sum(rewards[start]))
+
+    def _best_bases(self, rewards: _Rewards, number: int) -> list[Start]:
+        """List a pool's finalists, the best first, each with its better pooling."""
+        best: dict[str, Start] = {}
+        for start in sorted(rewards, key=lambda start: -rewards[start][number]):
+            best.setdefault(start.model, start)
+        return list(best.values())[: self._finalists]
+
+    def _ridge_rewards(self, pools: Sequence[Rows], most_rows: int) -> _Rewards:
+        pools, rewards = [_first(pool, most_rows) for pool in pools], _Rewards()
+        waiting, checks_language = list(self._models), bool(self._multilingual)
+        while waiting:
+            model = waiting.pop(0)
+            if rewards and model in self._optional and self._is_late():
+                log.info(f"The time limit leaves out the model {model}.")
+                continue
+            try:
+                starts = self._bases.starts(model)
+                if len(starts) == len(self._models) == 1 and not self._multilingual:
+                    return {starts[0]: [0.0] * len(pools)}  # there is nothing to choose
+                rewards |= {start: self._ridge(start, pools) for start in starts}
+            except InputError as error:
+                if model not in (*self._optional, *self._multilingual) or not (waiting or rewards):
+                    raise
+                log.warning(f"Skipped the model {model}. {error}")
+                continue
+            if checks_language and model in self._optional:
+                waiting, checks_language = self._for_the_language(model, pools, waiting), False
+        return rewards
+
+    def _for_the_language(self, model: str, pools: Sequence[Rows], waiting: list[str]) -> list[str]:
+        """Give the bases to try after `model`. That stays in, since jargon can look foreign too."""
+        tokenizer = self._bases.load(model).base.tokenizer
+        if not (sign := next(filter(None, (misfit(tokenizer, p.texts) for p in pools)), None)):
+            return waiting
+        log.info(f"The texts may not be in English, by {model}: {sign}. Trying multilingual bases.")
+        named = [name for name in waiting if name not in self._optional]
+        return list(dict.fromkeys([*named, *self._multilingual]))
+
+    def _ridge(self, start: Start, pools: Sequence[Rows]) -> list[float]:
+        engine, rewards = self._bases.engine(start), []
+        for pool in pools:
+            (features,) = self._bases.cache.features(engine, {None: {}}, pool.texts)
+            rewards.append(leave_one_out(features, pool.kind.as_columns(pool.labels)).reward)
+        shown = ", ".join(f"{reward:.1%}" for reward in rewards)
+        log.info(f"Start: {start.model}, pooling {start.pooling}: a linear model explains {shown}")
+        return [-math.inf if math.isnan(reward) else reward for reward in rewards]
+
+
+def _first(pool: Rows, rows: int) -> Rows:
+    """Take a pool's first rows, which are a stratified draw."""
+    return pool.take(range(min(len(pool), rows)))
+
+
+def _fine_tuned_loss(fold: Fold) -> float:
+    """Fine-tune on each half of the pool, as a probe does, and measure on the other."""
+    if not fold.halves:
+        return 0.0  # too few rows, so ridge decides
+    (logits,) = fold.held_out(fold.halves, lambda half: [fold.probe_job({}, half)])
+    loss = fold.measure(fold.halves, logits).calibrated
+    return math.inf if math.isnan(loss) else loss

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from tacl_peft.config.schema import Config
 from tacl_peft.console import log
 from tacl_peft.data.samplers import Sampling, epochs_of
 from tacl_peft.data.task import Rows
@@ -25,7 +26,7 @@ from tacl_peft.store import DamagedError, read_weights, write_weights
 
 @dataclass(frozen=True)
 class Progress:
-    """All that a run needs to go on after an epoch. It is one file, so it is never half there."""
+    """A checkpoint: all that a run needs to go on after an epoch, in one file."""
 
     last: Weights  # with the optimizer's state
     best: Weights = field(default_factory=dict)
@@ -57,25 +58,19 @@ class Progress:
         return cls(last, best, weights["scores"].tolist())
 
 
-@dataclass(frozen=True)
-class EpochSettings:
-    sampling: Sampling
-    epochs: int
-    patience: int
-    rate: float
-
-
 class Epochs:
+    """Trains one model on several tasks, and validates it after each epoch."""
+
     def __init__(
         self,
-        settings: EpochSettings,
+        config: Config,
         engine: Engine,
         views: Sequence[TaskView],
         train: Sequence[Rows],
         validation: Sequence[Rows],
         row_weights: np.ndarray,
     ) -> None:
-        self._settings, self._engine, self._views = settings, engine, views
+        self._config, self._engine, self._views = config, engine, views
         self._variant, base = views[0].variant, engine.base
         self._vectors: dict[str, Tensor] = {}
         if self._variant.task_embedding:
@@ -84,12 +79,12 @@ class Epochs:
             self._vectors |= task_vectors.attention_vectors(base, len(views))
         parts, self._classes, self._validation = [], [], []
         for view, rows, held in zip(views, train, validation, strict=True):
-            kind, reading = view.task.kind, view.reading(base)
-            parts.append((view.tokenize(reading, rows.texts, rows.labels), kind))
+            kind, task_base = view.task.kind, view.with_tokenizer(base)
+            parts.append((view.tokenize(task_base, rows.texts, rows.labels), kind))
             self._classes.append(kind.bins(rows.labels))
-            self._validation.append(view.tokenize(reading, held.texts, held.labels))
+            self._validation.append(view.tokenize(task_base, held.texts, held.labels))
         self._job = replace(
-            joint_job(parts, settings.rate, settings.sampling.seed),
+            joint_job(parts, config.rate, config.seed),
             row_weights=row_weights,
             shared_head=self._variant.shared_head,
             texts_apart=self._variant.texts_apart,
@@ -101,7 +96,7 @@ class Epochs:
 
     def remaining(self, progress: Progress) -> Iterator[Progress]:
         """Train the epochs that are still to come, and yield after each."""
-        settings = self._settings
+        settings = self._config.multitask
         for number, job in islice(self._jobs(), len(progress.scores), settings.epochs):
             if progress.scores and len(progress.scores) - progress.best_epoch >= settings.patience:
                 return
@@ -121,15 +116,19 @@ class Epochs:
             yield progress
 
     def _jobs(self) -> Iterator[tuple[int, Job]]:
-        for done, batches in enumerate(epochs_of(self._classes, self._settings.sampling)):
+        config, settings = self._config, self._config.multitask
+        sampling = Sampling(
+            settings.sampler, config.batch_size, settings.samples, settings.temperature, config.seed
+        )
+        for done, batches in enumerate(epochs_of(self._classes, sampling)):
             steps = len(batches)
-            epoch = Epoch(done * steps, self._settings.epochs * steps, self._variant.surgery)
+            epoch = Epoch(done * steps, settings.epochs * steps, self._variant.surgery)
             yield done + 1, replace(self._job, batches=batches, epoch=epoch)
 
     def _validate(self, model: Weights) -> list[float]:
         scores = []
         for view, examples in zip(self._views, self._validation, strict=True):
-            logits = view.logits(self._engine, view.own(model), examples)
+            logits = view.logits(self._engine, view.task_weights(model), examples)
             score = view.task.score(examples.labels, view.task.kind.decide(logits))
             scores.append(score if np.isfinite(logits).all() else np.nan)
         return scores

@@ -9,12 +9,13 @@ from markupsafe import Markup
 
 from tacl_peft.console import duration, one_line
 from tacl_peft.files import FORMAT, shareable, write_text
-from tacl_peft.runs.comparison import Cell, Comparison, Figures, Interval, Standings
 from tacl_peft.runs.journal import Trial
-from tacl_peft.views.rendering import render
+from tacl_peft.runs.result import Cell, Comparison, Figures, Interval, Standings
 from tacl_peft.views.tables import aligned, csv_cell, markdown, plain
-from tacl_peft.views.wording import points
+from tacl_peft.views.wording import points, render
 
+RECORD = "comparison.json"
+_TRIAL_COLUMNS = ("fold", "probe", "reward", "noise", "constant", "node")
 _UNFINISHED = "unfinished"
 NOTE = (
     "Scores are in points, on the test rows, with 95% intervals over rows and seeds. A gain is "
@@ -50,8 +51,11 @@ def scores(table: Standings) -> list[list[str]]:
         ]
     ]
     for line in table.lines:
-        found = [own.score if own else None for own in line.targets.values()]
-        rows.append([line.strategy, *(_points(own) or _UNFINISHED for own in (*found, line.mean))])
+        means = [
+            *(figures.score if figures else None for figures in line.targets.values()),
+            line.mean,
+        ]
+        rows.append([line.strategy, *(_points(mean) or _UNFINISHED for mean in means)])
     return rows
 
 
@@ -61,18 +65,18 @@ def details(table: Standings) -> list[list[str]]:
         {
             "Target": shown(target),
             "Strategy": line.strategy,
-            **_facts(own, line.published.get(target)),
+            **_facts(figures, line.published.get(target)),
         }
         for target in table.lines[0].targets
         for line in table.lines
-        if (own := line.targets[target])
+        if (figures := line.targets[target])
     ]
     names = [name for name in (records[0] if records else ()) if any(r[name] for r in records)]
     return [names, *([record[name] for name in names] for record in records)] if names else []
 
 
 def _facts(figures: Figures, published: float | None) -> dict[str, str]:
-    charge, paths = figures.charge, (" > ".join(own) or "direct" for own in figures.curricula)
+    charge, paths = figures.charge, (" > ".join(path) or "direct" for path in figures.curricula)
     accuracy = None if figures.metric == "accuracy" else figures.accuracy
     return {
         "Model": ", ".join(Path(model).name for model in figures.models),
@@ -95,10 +99,10 @@ def _number(score: float | None) -> str:
     return "" if score is None else points(score)
 
 
-def _points(found: Interval | None, sign: str = "") -> str:
-    if found is None:
+def _points(score: Interval | None, sign: str = "") -> str:
+    if score is None:
         return ""
-    mean, low, high = (points(own, sign) for own in (found.mean, found.low, found.high))
+    mean, low, high = (points(x, sign) for x in (score.mean, score.low, score.high))
     return f"{mean} ({low} to {high})"
 
 
@@ -116,12 +120,8 @@ def plan(comparison: Comparison) -> str:
     )
 
 
-RECORD = "comparison.json"
-_OF_A_TRIAL = ("fold", "probe", "reward", "noise", "constant", "node")
-
-
 def write_views(folder: Path, comparison: Comparison, trials: Mapping[str, list[Trial]]) -> None:
-    """Write all four. `trials` has those of each finished cell, by its name."""
+    """Write the JSON, Markdown, CSV and HTML. `trials` has each finished cell's, by its name."""
     write_text(folder / RECORD, comparison.to_json() + "\n")
     write_text(folder / "table.md", _markdown(comparison))
     write_text(folder / "trials.csv", _trials(comparison.cells, trials))
@@ -142,20 +142,29 @@ def _markdown(comparison: Comparison) -> str:
 
 def _trials(cells: Sequence[Cell], trials: Mapping[str, list[Trial]]) -> str:
     header = ["format", "cell", "target", "strategy", *cells[0].settings, "seed", "trial"]
-    rows: list[list[object]] = [[*header, "curriculum", "steps", *_OF_A_TRIAL]]
+    rows: list[list[object]] = [[*header, "curriculum", "steps", *_TRIAL_COLUMNS]]
     for cell in cells:
-        own = [FORMAT, cell.name, cell.target, cell.strategy, *cell.settings.values(), cell.seed]
+        about_cell = [
+            FORMAT,
+            cell.name,
+            cell.target,
+            cell.strategy,
+            *cell.settings.values(),
+            cell.seed,
+        ]
         for number, trial in enumerate(trials.get(cell.name, ()), 1):
             path = " > ".join(stage.name for stage in trial.stages) or "direct"
             steps = " > ".join(str(stage.steps) for stage in trial.stages)
-            rows.append([*own, number, path, steps, *(getattr(trial, key) for key in _OF_A_TRIAL)])
+            rows.append(
+                [*about_cell, number, path, steps, *(getattr(trial, key) for key in _TRIAL_COLUMNS)]
+            )
     file = io.StringIO()
     csv.writer(file, lineterminator="\n").writerows(map(csv_cell, row) for row in rows)
     return file.getvalue()
 
 
 def _charts(comparison: Comparison) -> dict[str, Markup]:
-    """Draw one for each target, in which a strategy's settings stand together."""
+    """Draw a chart for each target, with each strategy's settings side by side."""
     from tacl_peft.views.plots import interval_chart  # matplotlib would slow `--help`
 
     charts, tables = {}, comparison.tables
@@ -163,10 +172,11 @@ def _charts(comparison: Comparison) -> dict[str, Markup]:
         marks, metric = [], ""
         for lines in zip(*(table.lines for table in tables), strict=True):
             for table, line in zip(tables, lines, strict=True):
-                if own := line.targets[target]:
+                if figures := line.targets[target]:
                     name = ", ".join(map(shown, [line.strategy, *table.settings.values()]))
-                    score, metric = (own.score.mean, own.score.low, own.score.high), own.metric
-                    marks.append((one_line(name), *score, line.published.get(target)))
+                    score, metric = figures.score, figures.metric
+                    ends = score.mean, score.low, score.high
+                    marks.append((one_line(name), *ends, line.published.get(target)))
         if marks:
             charts[shown(target)] = interval_chart(metric, marks)
     return charts

@@ -77,7 +77,7 @@ def interval_chart(
 ) -> Markup:
     """Plot marks, each a name, a score, the ends of its interval, and any published score."""
     names = [name[-_LONGEST_NAME:] for name, *_ in marks]
-    scores, lows, highs, published = 100 * np.array([own[1:] for own in marks], float).T
+    scores, lows, highs, published = 100 * np.array([mark[1:] for mark in marks], float).T
     places, margin = np.arange(len(marks)), 0.04 + 0.015 * max(map(len, names))
     with _chart(metric, "", 1.1 + 0.3 * len(marks), margin) as (axes, svg):
         axes.hlines(places, lows, highs, color=_BLUE)
@@ -93,8 +93,8 @@ def interval_chart(
 def reliability_chart(before: Reliability, after: Reliability) -> Markup:
     with _chart("the model's probability", "how often it is right") as (axes, svg):
         axes.plot([0, 1], [0, 1], color="black", linestyle=":", linewidth=1)
-        for own, colour, name in (before, _GREY, "without"), (after, _BLUE, "with"):
-            claims, expected, true = np.array([own.claims, own.expected, own.true])
+        for bins, colour, name in (before, _GREY, "without"), (after, _BLUE, "with"):
+            claims, expected, true = np.array([bins.claims, bins.expected, bins.true])
             x, y = (sums[claims > 0] / claims[claims > 0] for sums in (expected, true))
             axes.plot(x, y, color=colour, linewidth=1, label=f"{name} the temperature")
             axes.scatter(x, y, 8 + 120 * np.sqrt(claims[claims > 0] / claims.sum()), colour)

@@ -14,18 +14,21 @@ from tacl_peft.outputs import Threshold
 from tacl_peft.runs.folder import RunFolder
 from tacl_peft.runs.journal import read_entries
 from tacl_peft.runs.predictions import TestedRows
-from tacl_peft.runs.result import Arm, MultitaskResult, Result
+from tacl_peft.runs.result import MultitaskResult, Result
 from tacl_peft.views import plots
-from tacl_peft.views.rendering import render
 from tacl_peft.views.search_tree import SearchTree, best_over_time
 from tacl_peft.views.tables import break_down, mix_ups
+from tacl_peft.views.wording import render
+
+_WORST_ERRORS = 15
+_SHARES_ANSWERED = (1, 0.9, 0.75, 0.5, 0.25)
 
 
 def write_report(run: RunFolder, output: Path | None = None, force: bool = False) -> Path:
     result = run.result()
     if isinstance(result, Result):
         name, parts = "search.html", _search(run, result)
-        parts |= account_of(run.tested_rows(), result.verdict.ship)
+        parts |= _error_analysis(run.tested_rows(), result.verdict.ship)
     else:
         name, parts = "multitask.html", _multitask(result)
     page = render(name, result=result, run=shlex.quote(shareable(run.path)), **parts)
@@ -51,17 +54,13 @@ def _search(run: RunFolder, result: Result) -> dict[str, Any]:
 
 def _multitask(result: MultitaskResult) -> dict[str, Any]:
     curves = [("The mean", "score", [epoch.score for epoch in result.epochs])]
-    for name, own in result.details.items():
-        curves.append((name, own.metric, [epoch.tasks[name] for epoch in result.epochs]))
+    for name, task in result.details.items():
+        curves.append((name, task.metric, [epoch.tasks[name] for epoch in result.epochs]))
     charts = [
         (name, plots.epoch_chart(metric, scores, result.best_epoch))
         for name, metric, scores in curves
     ]
     return {"curves": charts, "task": shlex.quote(next(iter(result.tasks)))}
-
-
-_WORST_ERRORS = 15
-_SHARES_ANSWERED = (1, 0.9, 0.75, 0.5, 0.25)
 
 
 @dataclass(frozen=True)
@@ -72,49 +71,53 @@ class _Error:
     confidence: float | None = None
 
 
-def account_of(rows: TestedRows, arm: Arm) -> dict[str, Any]:
-    """Give the parts of the report that follow the search."""
-    texts, labels, by_arm = rows.to_score()
-    predictions, reliability = by_arm[arm][0], rows.reliability.get(arm)
+def _error_analysis(rows: TestedRows, candidate: str) -> dict[str, Any]:
+    """Give the report's parts on a candidate's test predictions."""
+    texts, labels, by_candidate = rows.to_score()
+    predictions, reliability = by_candidate[candidate][0], rows.reliability.get(candidate)
     classes, confusion = break_down(rows.classes, labels, predictions)
-    found = {
+    parts = {
         "classes": classes,
         "confusion": confusion,
         "mix_ups": mix_ups(classes, confusion),
         "reliability": reliability and plots.reliability_chart(*reliability),
     }
     if not classes:
-        return found | _of_scores(texts, labels, predictions)
+        return parts | _regression_errors(texts, labels, predictions)
     if labels.ndim > 1:
-        return found | _of_several(rows.classes, texts, labels, widened(predictions, labels))
-    return found | _of_classes(rows, rows.replies(arm))
+        return parts | _multilabel_errors(rows.classes, texts, labels, widened(predictions, labels))
+    return parts | _class_errors(rows, rows.replies(candidate))
 
 
-def _of_scores(texts: list[list[str]], labels: np.ndarray, said: np.ndarray) -> dict[str, Any]:
-    worst = np.argsort(-np.abs(labels - said), kind="stable")[:_WORST_ERRORS]
-    errors = [_Error(texts[n], f"{labels[n]:g}", f"{said[n]:g}") for n in worst]
-    return {"errors": errors, "chart": plots.regression_chart(labels, said)}
+def _regression_errors(
+    texts: list[list[str]], labels: np.ndarray, predicted: np.ndarray
+) -> dict[str, Any]:
+    worst = np.argsort(-np.abs(labels - predicted), kind="stable")[:_WORST_ERRORS]
+    errors = [_Error(texts[n], f"{labels[n]:g}", f"{predicted[n]:g}") for n in worst]
+    return {"errors": errors, "chart": plots.regression_chart(labels, predicted)}
 
 
-def _of_several(
-    classes: list[str], texts: list[list[str]], labels: np.ndarray, said: np.ndarray
+def _multilabel_errors(
+    classes: list[str], texts: list[list[str]], labels: np.ndarray, predicted: np.ndarray
 ) -> dict[str, Any]:
     def named(marks: np.ndarray) -> str:
         return "; ".join(compress(classes, marks)) or "(none)"
 
-    wrong = (labels != said).sum(1)
+    wrong = (labels != predicted).sum(1)
     worst = np.argsort(-wrong, kind="stable")[:_WORST_ERRORS]
     return {
-        "errors": [_Error(texts[n], named(labels[n]), named(said[n])) for n in worst if wrong[n]]
+        "errors": [
+            _Error(texts[n], named(labels[n]), named(predicted[n])) for n in worst if wrong[n]
+        ]
     }
 
 
-def _of_classes(rows: TestedRows, replies: Replies) -> dict[str, Any]:
-    labels, said, names = replies.labels, replies.predictions, rows.classes
+def _class_errors(rows: TestedRows, replies: Replies) -> dict[str, Any]:
+    labels, predicted, names = replies.labels, replies.predictions, rows.classes
     surest = np.argsort(-replies.scores, kind="stable")
     errors = [
-        _Error(rows.texts[n], names[labels[n]], names[said[n]], replies.scores[n])
-        for n in surest[(labels != said)[surest]][:_WORST_ERRORS]
+        _Error(rows.texts[n], names[labels[n]], names[predicted[n]], replies.scores[n])
+        for n in surest[(labels != predicted)[surest]][:_WORST_ERRORS]
     ]
     _, answered, right = replies.curve()
     return {
@@ -129,4 +132,4 @@ def _thresholds(replies: Replies) -> list[Threshold]:
     """Try some values of `--min-score`, each rounded first, as a user would type it."""
     cuts = np.floor(1000 * np.quantile(replies.scores, 1 - np.array(_SHARES_ANSWERED))) / 1000
     tried = map(replies.at, dict.fromkeys([0.0, *cuts[1:]]))
-    return [own for own in tried if own.answered]
+    return [threshold for threshold in tried if threshold.answered]

@@ -9,6 +9,8 @@ from tacl_peft.outputs import Prediction, Reviewed
 from tacl_peft.views.table_files import JsonLinesWriter, TableWriter
 from tacl_peft.views.tables import aligned, labels_cell
 
+_SHOWN_CHARACTERS = 80
+
 
 class PredictionWriter:
     """Lays predictions out for a format: nested in JSON, and one value a column in the others."""
@@ -22,7 +24,7 @@ class PredictionWriter:
         self._writer.write(list(map(self._record, predictions)))
 
     def _record(self, prediction: Prediction) -> dict[str, object]:
-        """Put the answer after the input, whose own `label` or `score` gets `input_` before it."""
+        """Put the answer after the input, whose name `label` or `score` gets `input_` before it."""
         answer, record = self._answer(prediction), {}
         for column, cell in prediction.row.items():
             name = column
@@ -38,15 +40,14 @@ class PredictionWriter:
         elif self._several:
             labels, has_lists = prediction.labels or (), self._writer.has_lists
             answer = {"labels": labels if has_lists else labels_cell(labels, self._several)}
-            answer |= {f"score:{own}": (prediction.scores or {}).get(own) for own in self._several}
+            answer |= {
+                f"score:{name}": (prediction.scores or {}).get(name) for name in self._several
+            }
         if self._top_k and self._as_json:
             return answer | {"top": [{"label": a, "score": b} for a, b in prediction.top]}
         for rank, (label, score) in enumerate(prediction.top or [(None, None)] * self._top_k, 1):
             answer |= {f"label_{rank}": label, f"score_{rank}": score}
         return answer
-
-
-_SHOWN_CHARACTERS = 80
 
 
 def as_table(rows: Sequence[Reviewed]) -> str:

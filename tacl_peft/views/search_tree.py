@@ -32,7 +32,7 @@ class Branch:
 
 
 @dataclass(frozen=True)
-class Worth:
+class SourceGain:
     """A first stage's reward, less that of direct fine-tuning."""
 
     name: str
@@ -66,15 +66,15 @@ class SearchTree:
     def __len__(self) -> int:
         return len(self._nodes)
 
-    def worths(self) -> list[Worth]:
+    def source_gains(self) -> list[SourceGain]:
         """Rank the first stages, by the probe that all got. In MCTS, by the trials through each."""
         probe = self.probes[-1] if self.probes else ""
-        found, direct = [], self.root.rewards.get(probe) or 0.0
+        gains, direct = [], self.root.rewards.get(probe) or 0.0
         for child in self.root.children:
             through = [child] if probe in child.rewards else child.walk()
             if rewards := [r for b in through if (r := b.rewards.get(probe)) is not None]:
-                found.append(Worth(child.name, fmean(rewards) - direct, child.steps))
-        return sorted(found, key=lambda worth: -worth.gain)
+                gains.append(SourceGain(child.name, fmean(rewards) - direct, child.steps))
+        return sorted(gains, key=lambda source: -source.gain)
 
     def _add(self, trial: Trial) -> None:
         branch, is_longest = self.root, True

@@ -109,7 +109,7 @@ class XlsxWriter(TableWriter):
 
         # Excel keeps 15 digits of a number, so a longer id has to be text.
         is_number = isinstance(value, int | float) and abs(value) < 1e15
-        text = _NOT_XML.sub(lambda found: f"_x{ord(found[0]):04X}_", cell_text(value))
+        text = _NOT_XML.sub(lambda match: f"_x{ord(match[0]):04X}_", cell_text(value))
         if len(text) > _CELL_CHARACTERS or self._rows > _SHEET_ROWS:
             raise InputError(
                 f"Row {self._rows:,} does not fit a sheet, which holds {_SHEET_ROWS:,} rows and "

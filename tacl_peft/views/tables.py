@@ -69,10 +69,10 @@ def break_down(
     from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
 
     numbers, predictions = np.arange(len(names)), widened(predictions, labels)
-    found = precision_recall_fscore_support(labels, predictions, labels=numbers, zero_division=0)
+    columns = precision_recall_fscore_support(labels, predictions, labels=numbers, zero_division=0)
     scores = [
         ClassScore(name, float(precision), float(recall), float(f1), int(rows))
-        for name, precision, recall, f1, rows in zip(names, *found, strict=True)
+        for name, precision, recall, f1, rows in zip(names, *columns, strict=True)
     ]
     if labels.ndim > 1:
         return scores, []
@@ -81,10 +81,10 @@ def break_down(
 
 def mix_ups(classes: Sequence[ClassScore], confusion: Sequence[Sequence[int]]) -> list[MixUp]:
     """List the confusions, the commonest first. With many classes they beat the matrix."""
-    found = [
+    pairs = [
         MixUp(classes[true].label, classes[predicted].label, rows)
         for true, line in enumerate(confusion)
         for predicted, rows in enumerate(line)
         if rows and true != predicted
     ]
-    return sorted(found, key=lambda own: -own.rows)
+    return sorted(pairs, key=lambda pair: -pair.rows)

@@ -18,8 +18,10 @@ _MOST_CHILDREN, _MOST_MATRIX_CLASSES, _MOST_MIX_UPS = 8, 20, 15
 def summary(result: Result | MultitaskResult) -> str:
     if isinstance(result, MultitaskResult):
         return _multitask_summary(result)
-    scores = wording.scores(result)
-    ranges = {arm: f"  ({text})" for arm, text in wording.intervals(result).items()}
+    scores = [
+        f"  {name:16}{100 * score:5.1f}  {f'({ends})' if ends else '':18}{note}".rstrip()
+        for name, score, ends, note in wording.score_table(result)
+    ]
     return "\n".join(
         [
             *([wording.growth_sentence(result.growth, result.metric)] if result.growth else []),
@@ -27,7 +29,7 @@ def summary(result: Result | MultitaskResult) -> str:
             *wording.cautions(result),
             "",
             f"{one_line(result.target)}: {result.metric} on {wording.how_tested(result)}",
-            *(f"  {name:16}{100 * own:5.1f}{ranges.get(name, '')}" for name, own in scores.items()),
+            *scores,
             "",
             aligned(list(wording.facts(result).items())),
         ]
@@ -36,9 +38,9 @@ def summary(result: Result | MultitaskResult) -> str:
 
 def _multitask_summary(result: MultitaskResult) -> str:
     rows = [["Task", "Metric", "Score", "Best constant", "Test rows"]]
-    for name, own in result.details.items():
-        scores = map(points, (result.tasks[name], own.majority))
-        rows.append([name, own.metric, *scores, f"{own.test_rows:,}"])
+    for name, task in result.details.items():
+        scores = map(points, (result.tasks[name], task.majority))
+        rows.append([name, task.metric, *scores, f"{task.test_rows:,}"])
     news = "\n".join([wording.multitask_sentence(result), *wording.multitask_cautions(result)])
     return f"{news}\n\n{aligned(rows)}\n\n{aligned(list(wording.multitask_facts(result).items()))}"
 
@@ -82,52 +84,55 @@ def _branch_rows(tree: SearchTree, branch: Branch, lead: str, below: str) -> Ite
         yield [f"{below}`- {more} more", *[""] * (len(tree.probes) + 2)]
 
 
-def inspection_table(found: Inspection) -> str:
+def inspection_table(read: Inspection) -> str:
     cut = "not known"
-    if found.cut is not None:
-        cut = f"{found.cut:,}, at {found.max_length} tokens in training ({found.model})"
-        cut = f"about {cut}" if found.sampled else cut
-    skipped = f", and {found.skipped:,} skipped" if found.skipped else ""
+    if read.cut is not None:
+        cut = f"{read.cut:,}, at {read.max_length} tokens in training ({read.model})"
+        cut = f"about {cut}" if read.sampled else cut
+    skipped = f", and {read.skipped:,} skipped" if read.skipped else ""
     facts = [
-        ["Task", f"{found.task}: {found.kind}, judged by {found.metric}"],
-        *([["Encoding", found.encoding]] if found.encoding else []),
-        *([["Separator", repr(found.separator)]] if found.separator else []),
-        ["Text", ", ".join(found.text_columns)],
-        ["Label", found.label_column],
-        ["Rows", f"{found.rows:,}{skipped}"],
-        ["Duplicates", f"{found.duplicates:,}, of which {found.conflicts:,} have another label"],
+        ["Task", f"{read.task}: {read.kind}, judged by {read.metric}"],
+        *([["Encoding", read.encoding]] if read.encoding else []),
+        *([["Separator", repr(read.separator)]] if read.separator else []),
+        ["Text", ", ".join(read.text_columns)],
+        ["Label", read.label_column],
+        ["Rows", f"{read.rows:,}{skipped}"],
+        [
+            "Duplicates",
+            f"{read.duplicates:,}, of which {read.conflicts:,} have another label",
+        ],
         ["Texts cut", cut],
     ]
-    counts = sorted(found.labels.items(), key=lambda item: -item[1])
-    labels = [[label, f"{count:,}", f"{count / found.rows:.1%}"] for label, count in counts]
+    counts = sorted(read.labels.items(), key=lambda item: -item[1])
+    labels = [[label, f"{count:,}", f"{count / read.rows:.1%}"] for label, count in counts]
     tables = [facts, [["Class", "Rows", "Share"], *labels]] if labels else [facts]
     return "\n\n".join(map(aligned, tables))
 
 
-def export_sentence(done: Export) -> str:
+def export_sentence(export: Export) -> str:
     lines = [
-        f"Wrote the {done.pick or done.task} model to {done.path} ({done.format}). "
-        f"Reloaded{' before the rounding' if done.quantised else ''}, its logits are within "
-        f"{done.difference:.1e} of the run's.",
-        wording.quantised_sentence(done.quantised) if done.quantised else "",
-        wording.threshold_sentence(done.threshold) if done.threshold else "",
-        f"To use it:\n\n{done.usage}",
+        f"Wrote the {export.pick or export.task} model to {export.path} ({export.format}). "
+        f"Reloaded{' before the rounding' if export.quantised else ''}, its logits are within "
+        f"{export.difference:.1e} of the run's.",
+        wording.quantised_sentence(export.quantised) if export.quantised else "",
+        wording.threshold_sentence(export.threshold) if export.threshold else "",
+        f"To use it:\n\n{export.usage}",
     ]
     return "\n".join(filter(None, lines))
 
 
-def evaluation_tables(found: Evaluation) -> str:
-    classes, confusion = found.classes, found.confusion
+def evaluation_tables(scored: Evaluation) -> str:
+    classes, confusion = scored.classes, scored.confusion
     score = (
-        f"{found.task}: {found.metric} {points(found.score)} on {found.rows:,} rows "
-        f"(best constant {points(found.majority)})"
+        f"{scored.task}: {scored.metric} {points(scored.score)} on {scored.rows:,} rows "
+        f"(best constant {points(scored.majority)})"
     )
-    if found.left_out:
-        score += f"\nLeft out {found.left_out:,} rows that the model trained on."
-    if found.threshold:
-        score += f"\n{wording.threshold_sentence(found.threshold)}"
-    if found.auroc is not None:
-        score += f"\nIts score finds those with an AUROC of {found.auroc:.3f}."
+    if scored.left_out:
+        score += f"\nLeft out {scored.left_out:,} rows that the model trained on."
+    if scored.threshold:
+        score += f"\n{wording.threshold_sentence(scored.threshold)}"
+    if scored.auroc is not None:
+        score += f"\nIts score finds those with an AUROC of {scored.auroc:.3f}."
     if not classes:
         return score
     scores = [[c.label, *map(points, (c.precision, c.recall, c.f1)), str(c.rows)] for c in classes]
@@ -137,8 +142,8 @@ def evaluation_tables(found: Evaluation) -> str:
     if len(classes) <= _MOST_MATRIX_CLASSES:
         title = "Confusion matrix, with a row for each true label:"
         rows = [["", *(str(number) for number in range(1, len(classes) + 1))]]
-        for number, (own, line) in enumerate(zip(classes, confusion, strict=True), 1):
-            rows.append([f"{number} {own.label}", *map(str, line)])
+        for number, (entry, line) in enumerate(zip(classes, confusion, strict=True), 1):
+            rows.append([f"{number} {entry.label}", *map(str, line)])
     else:
         title = "The commonest confusions (--json has the whole matrix):"
         worst = mix_ups(classes, confusion)[:_MOST_MIX_UPS]
@@ -186,7 +191,7 @@ def plan_table(plan: Plan) -> str:
 
 
 def check_table(tasks: Sequence[Listing]) -> str:
-    return aligned([[own.name, own.fault or f"ok, from {own.loaded_from}"] for own in tasks])
+    return aligned([[task.name, task.fault or f"ok, from {task.loaded_from}"] for task in tasks])
 
 
 def catalogue_table(tasks: Sequence[Listing]) -> str:

@@ -1,22 +1,36 @@
 """What the terminal, the report and the model card all say of a result."""
 
+import sys
 from collections.abc import Sequence
+from functools import cache
 from statistics import fmean
+from typing import Any
 
-from tacl_peft.console import duration
+from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
+
+from tacl_peft.console import duration, printable
 from tacl_peft.curriculum import brief, spell
 from tacl_peft.errors import some_of
-from tacl_peft.files import shareable
+from tacl_peft.files import FORMAT, shareable
 from tacl_peft.outputs import Quantised, Threshold
 from tacl_peft.runs.journal import EndedEpoch, Trial
-from tacl_peft.runs.result import Arm, Cost, Growth, MultitaskResult, OutOfScope, Result
+from tacl_peft.runs.result import (
+    Cost,
+    FinalsSize,
+    Growth,
+    MultitaskResult,
+    OutOfScope,
+    Result,
+    TrainedStage,
+)
+from tacl_peft.views import tables
 
 OPTIMISTIC = (
     "No test row was out of scope, so these shares are optimistic: live traffic has such rows. "
     "Give some with --test, and name their label with --other."
 )
 _RIVAL_FEATURES = {"tfidf": "TF-IDF", "frozen": "the frozen base"}
-_RIVAL_NAMES = {"tfidf": "TF-IDF", "frozen": "frozen base"}
+_NAMES = {"tfidf": "TF-IDF", "frozen": "frozen base"}
 _REWARDS = {
     "ridge": "a linear model on it explains {reward:.1%} of the labels",
     "score": "after a short fine-tuning it scores {reward:.1%}",
@@ -33,13 +47,13 @@ def points(score: float, sign: str = "") -> str:
 
 def verdict_sentence(result: Result) -> str:
     """Give the verdict. If a rival beat the model that ships, that comes first."""
-    ours, rivals = getattr(result.test, result.verdict.ship), result.test.baselines
+    ours, rivals = result.test.shipped, result.test.baselines
     best = max(rivals, key=rivals.__getitem__, default=None)
     if best is None or round(100 * rivals[best], 1) <= round(100 * ours, 1):
-        return _against_direct(result)
+        return f"{_against_direct(result)} {_ship_sentence(result)}"
     return (
         f"A linear model on {_RIVAL_FEATURES[best]} beat ours, {points(rivals[best])} to "
-        f"{points(ours)}. {_against_direct(result)}"
+        f"{points(ours)}. {_against_direct(result)} {_ship_sentence(result)}"
     )
 
 
@@ -49,15 +63,24 @@ def _against_direct(result: Result) -> str:
         cause = "No curriculum beat direct fine-tuning in the search"
         if result.stopped and result.trials <= 1:
             cause = "The search had to stop before it tried a curriculum"
-        return f"{cause if result.strategy else 'No curriculum was given'}. Ship the direct model."
+        return f"{cause if result.strategy else 'No curriculum was given'}."
     finding = {
         "better": "The curriculum is better than direct fine-tuning",
         "worse": "The curriculum is worse than direct fine-tuning",
         "unclear": "It is unclear whether the curriculum helps",
     }[verdict.outcome]
-    delta, low, high = (points(own, "+") for own in (verdict.delta, verdict.low, verdict.high))
+    delta, low, high = (points(x, "+") for x in (verdict.delta, verdict.low, verdict.high))
     gain = f"{delta} points (95% interval {low} to {high})"
-    return f"{finding}: {gain}. Ship the {verdict.ship} model."
+    return f"{finding}: {gain}."
+
+
+def _ship_sentence(result: Result) -> str:
+    ship, candidates = result.verdict.ship, result.candidates
+    if candidates[ship].pool is None or len(candidates) == 1:
+        return f"Ship the {ship} model."
+    if ship == list(candidates)[-1]:
+        return f"Ship the {ship} model, which was clearly ahead on your training rows."
+    return f"Ship the {ship} model, the simplest that was not clearly behind on your training rows."
 
 
 def growth_sentence(growth: Growth, metric: str) -> str:
@@ -97,8 +120,11 @@ def curve_sentence(result: Result) -> str:
 
 def cautions(result: Result) -> list[str]:
     test = result.test
-    notes = [f"The {arm} model is constant: one answer for every row." for arm in test.constant]
-    if max(test.curriculum, test.direct) <= test.majority:
+    notes = [
+        f"The {candidate} model is constant: one answer for every row."
+        for candidate in test.constant
+    ]
+    if max(scores.test for scores in result.candidates.values()) <= test.majority:
         notes.append("No model beats giving the same answer for every row.")
     if result.curriculum and test.rows < _FEWEST_ROWS:
         notes.append(f"With only {test.rows} test rows, the interval itself cannot be trusted.")
@@ -109,42 +135,42 @@ def cautions(result: Result) -> list[str]:
         )
     if test.out_of_scope:
         notes.append(_out_of_scope(test.out_of_scope))
-    sizes = result.shrunk, *(fold.shrunk for fold in result.folds)
-    if shares := [size.share for size in sizes if size]:
-        how = (
-            "fewer seeds or rates"
-            if min(shares) == 1
-            else f"as few as {min(shares):.0%} of their steps"
-        )
-        notes.append(f"To fit the time limit, finals ran with {how}.")
-    if result.folds:
+    if result.shrunk:
+        notes.append(f"To fit the time limit, {_size_words(result.shrunk)}.")
+    if result.trained_on_test_rows:
         notes.append(
             "The scores are those of the procedure: the shipped model is trained on all rows. "
-            "Folds of a training file can overstate live traffic: give some with --test."
+            "Rows of a training file can overstate live traffic: give some with --test."
         )
     return notes
 
 
-def _out_of_scope(found: OutOfScope) -> str:
-    if found.auroc is None:
-        return f"The test rows cannot show how well the model finds {found.label!r}."
+def _size_words(size: FinalsSize) -> str:
+    if size.share < 1:
+        return f"finals ran with {size.share:.0%} of their steps"
+    if not size.seeds:
+        return "nothing was fine-tuned"
+    return "there were fewer finals, each with all its steps"
+
+
+def _out_of_scope(other: OutOfScope) -> str:
+    if other.auroc is None:
+        return f"The test rows cannot show how well the model finds {other.label!r}."
     text = (
-        f"The shipped model's score finds the {found.rows:,} rows of {found.label!r} with an "
-        f"AUROC of {found.auroc:.3f}."
+        f"The shipped model's score finds the {other.rows:,} rows of {other.label!r} with an "
+        f"AUROC of {other.auroc:.3f}."
     )
-    if found.is_class:
+    if other.is_class:
         return text
     return f"{text} The scores leave those out: they are right once export --min-accuracy abstains."
 
 
-def calibration_sentence(result: Result, arm: Arm) -> str:
-    before, after = result.test.calibration_error[arm]
-    own, text = result.calibration[arm], f"Its calibration error on the test rows is {after:.3f}."
-    if own.temperature != 1:
-        text += (
-            f" It was {before:.3f}, before the pool chose a temperature of {own.temperature:.2f}."
-        )
-    if own.cuts:
+def calibration_sentence(result: Result, candidate: str) -> str:
+    before, after = result.test.calibration_error[candidate]
+    text = f"Its calibration error on the test rows is {after:.3f}."
+    if (temperature := result.calibration[candidate].temperature) != 1:
+        text += f" It was {before:.3f}, before the pool chose a temperature of {temperature:.2f}."
+    if result.calibration[candidate].cuts:
         text += (
             " That is over every label of every row, and before the thresholds were folded in. "
             "They shift its scores so that 0.5 is the cut, so those are no longer probabilities."
@@ -152,33 +178,33 @@ def calibration_sentence(result: Result, arm: Arm) -> str:
     return text
 
 
-def threshold_sentence(found: Threshold) -> str:
+def threshold_sentence(threshold: Threshold) -> str:
     text = (
-        f"From a score of {found.min_score:g} up, it answers {found.answered:.1%} of "
-        f"{found.rows:,} rows"
+        f"From a score of {threshold.min_score:g} up, it answers {threshold.answered:.1%} of "
+        f"{threshold.rows:,} rows"
     )
-    if found.accuracy is not None:
-        text += f", and {found.accuracy:.1%} of those are right"
-    outside = f" Of all the rows, {found.out_of_scope:,} are out of scope."
-    return f"{text}.{outside if found.out_of_scope else ''}"
+    if threshold.accuracy is not None:
+        text += f", and {threshold.accuracy:.1%} of those are right"
+    outside = f" Of all the rows, {threshold.out_of_scope:,} are out of scope."
+    return f"{text}.{outside if threshold.out_of_scope else ''}"
 
 
-def quantised_sentence(found: Quantised) -> str:
-    (large, small), (slow, fast) = found.bytes, found.milliseconds
+def quantised_sentence(int8: Quantised) -> str:
+    (large, small), (slow, fast) = int8.bytes, int8.milliseconds
     text = (
         f"In int8 it takes {small / 1e6:.1f} MB and {fast:.1f} ms for a row, against "
         f"{large / 1e6:.1f} MB and {slow:.1f} ms."
     )
-    if not found.rows:
+    if not int8.rows:
         return f"{text} This run keeps no test rows, so check its score with evaluate."
-    if found.trained_on:
-        if found.changed is not None:
-            text += f" Of {found.rows:,} training rows, {found.changed} change their label."
+    if int8.trained_on:
+        if int8.changed is not None:
+            text += f" Of {int8.rows:,} training rows, {int8.changed} change their label."
         return f"{text} New rows may lose more, so check its score with evaluate."
-    changed = "" if found.changed is None else f"{found.changed:,} change their label, and "
-    before, after = map(points, found.scores)
-    scores = f"{found.metric} goes from {before} to {after}"
-    return f"{text} Of {found.rows:,} test rows, {changed}{scores}."
+    changed = "" if int8.changed is None else f"{int8.changed:,} change their label, and "
+    before, after = map(points, int8.scores)
+    scores = f"{int8.metric} goes from {before} to {after}"
+    return f"{text} Of {int8.rows:,} test rows, {changed}{scores}."
 
 
 def how_tested(result: Result) -> str:
@@ -190,75 +216,82 @@ def how_tested(result: Result) -> str:
     )
 
 
-def scores(result: Result) -> dict[str, float]:
-    rivals = {_RIVAL_NAMES[name]: score for name, score in result.test.baselines.items()}
-    found = {"direct": result.test.direct, **rivals, "best constant": result.test.majority}
-    return {"curriculum": result.test.curriculum, **found} if result.curriculum else found
-
-
-def intervals(result: Result) -> dict[str, str]:
-    """Give the 95% interval of each of our own models, in points."""
-    return {arm: " to ".join(map(points, ends)) for arm, ends in result.test.intervals.items()}
+def score_table(result: Result) -> list[tuple[str, float, str, str]]:
+    """List each model's name and test score, and in words its interval and its pool score."""
+    test = result.test
+    scores = {name: scores.test for name, scores in reversed(result.candidates.items())}
+    table = []
+    for name, score in (scores | test.baselines | {"best constant": test.majority}).items():
+        pool = result.candidates[name].pool if name in result.candidates else None
+        notes = [] if pool is None else [f"{points(pool)} on the pool"]
+        notes += ["ships"] if name == result.verdict.ship else []
+        ends = " to ".join(map(points, test.intervals.get(name, ())))
+        table.append((_NAMES.get(name, name), score, ends, "; ".join(notes)))
+    return table
 
 
 def score_rows(result: Result) -> list[list[str]]:
-    ranges = intervals(result)
-    rows = [[name, f"{own:.4f}", ranges.get(name, "")] for name, own in scores(result).items()]
-    return [[f"On {how_tested(result)}", result.metric, "95% interval, in points"], *rows]
+    rows = [[name, f"{score:.4f}", ends, note] for name, score, ends, note in score_table(result)]
+    return [[f"On {how_tested(result)}", result.metric, "95% interval, in points", ""], *rows]
 
 
 def stage_rows(result: Result | MultitaskResult) -> list[Sequence[object]]:
     numbered = enumerate(result.stages, 1)
-    rows = [(n, "+".join(own.tasks), own.rows, own.steps, own.licence) for n, own in numbered]
+    rows = [
+        (n, "+".join(stage.tasks), stage.rows, stage.steps, stage.licence) for n, stage in numbered
+    ]
     return [["Stage", "Task", "Rows", "Steps", "Licence of its data"], *rows]
 
 
 def task_rows(result: MultitaskResult) -> list[list[str]]:
     rows = [["Task", "Metric", "Score", "Best constant", "Test rows", "Licence of its data"]]
-    for name, own in result.details.items():
-        found = (f"{score:.4f}" for score in (result.tasks[name], own.majority))
-        rows.append([name, own.metric, *found, str(own.test_rows), own.licence])
+    for name, task in result.details.items():
+        scores = (f"{score:.4f}" for score in (result.tasks[name], task.majority))
+        rows.append([name, task.metric, *scores, str(task.test_rows), task.licence])
     return rows
 
 
 def facts(result: Result) -> dict[str, str]:
-    found = {"Path": " > ".join([*map(brief, result.curriculum), result.target]), **_model(result)}
+    path = " > ".join([*map(brief, result.curriculum), result.target])
+    is_shipped = result.verdict.ship == "curriculum"
+    lines = {"Path": path if is_shipped or not result.stages else f"{path} (does not ship)"}
+    lines |= _model(result, result.stages if is_shipped else [])
     if result.strategy:
-        found["Search"] = f"{result.strategy}, {result.effort}, {result.trials} trials"
+        lines["Search"] = f"{result.strategy}, {result.effort}, {result.trials} trials"
     if result.stopped:
-        found["Search"] += f", ended by its {result.stopped.replace('_', ' ')}"
+        lines["Search"] += f", ended by its {result.stopped.replace('_', ' ')}"
     if result.folds and result.curriculum and result.strategy:
-        found["In the folds"] = "; ".join(
+        lines["In the folds"] = "; ".join(
             " > ".join(map(brief, f.curriculum)) or "direct" for f in result.folds
         )
     if result.skipped:
-        found["Not loaded"] = ", ".join(result.skipped)
+        lines["Not loaded"] = ", ".join(result.skipped)
     if result.unreached:
-        found["Never reached"] = some_of(result.unreached, _MOST_NAMES)
+        lines["Never reached"] = some_of(result.unreached, _MOST_NAMES)
     if len(result.unreached) > _MOST_NAMES:
-        found["Never reached"] += " (see result.json)"
+        lines["Never reached"] += " (see result.json)"
     if errors := result.test.calibration_error.get(result.verdict.ship):
-        found["Calibration error"] = f"{errors[1]:.3f}; without the temperature, {errors[0]:.3f}"
+        lines["Calibration error"] = f"{errors[1]:.3f}; without the temperature, {errors[0]:.3f}"
     if result.cut and result.max_length:
-        found["Texts cut"] = (
+        lines["Texts cut"] = (
             f"{result.cut:,} of the pool, at {result.max_length} tokens in training"
         )
-    found["Leaks removed"] = f"{result.leaks_removed} source rows"
-    return found | _cost(result.cost)
+    lines["Leaks removed"] = f"{result.leaks_removed} source rows"
+    return lines | _cost(result.cost)
 
 
-def _model(result: Result | MultitaskResult) -> dict[str, str]:
+def _model(result: Result | MultitaskResult, stages: Sequence[TrainedStage]) -> dict[str, str]:
     precision = result.cost.precision
-    found = {
+    lines = {
         "Model": f"{shareable(result.model)} ({result.mode}, {precision}, pooling {result.pooling})"
     }
     licences = [  # a joint stage's names its tasks itself
-        own.licence if own.first_row is None else f"{own.tasks[-1]}: {own.licence}"
-        for own in result.stages
+        stage.licence if stage.first_row is None else f"{stage.tasks[-1]}: {stage.licence}"
+        for stage in stages
     ]
     if isinstance(result, MultitaskResult):
-        licences += [f"{name}: {own.licence}" for name, own in result.details.items()]
-    return found | ({"Licences": "; ".join(dict.fromkeys(licences))} if licences else {})
+        licences += [f"{name}: {task.licence}" for name, task in result.details.items()]
+    return lines | ({"Licences": "; ".join(dict.fromkeys(licences))} if licences else {})
 
 
 def _cost(cost: Cost) -> dict[str, str]:
@@ -286,7 +319,7 @@ def multitask_cautions(result: MultitaskResult) -> list[str]:
 def multitask_facts(result: MultitaskResult) -> dict[str, str]:
     return {
         "Path": " > ".join([*result.curriculum, "+".join(result.tasks)]),
-        **_model(result),
+        **_model(result, result.stages),
         "Training": f"variant {result.variant}, sampler {result.sampler}; "
         f"kept epoch {result.best_epoch} of {len(result.epochs)}",
         "Leaks removed": f"{result.leaks_removed} rows",
@@ -303,14 +336,14 @@ def leader_words(trial: Trial) -> str:
 
 
 def _reward_words(trial: Trial) -> str:
-    found = f"no reward from {trial.probe}"
+    words = f"no reward from {trial.probe}"
     if trial.reward is not None:
-        found = _REWARDS.get(trial.probe, "{probe} {reward:.4f}").format(
+        words = _REWARDS.get(trial.probe, "{probe} {reward:.4f}").format(
             probe=trial.probe, reward=trial.reward, less=-trial.reward
         )
     if trial.reward is not None and trial.constant:
-        found += ", but constant: one answer for every row"
-    return found
+        words += ", but constant: one answer for every row"
+    return words
 
 
 def epoch_sentence(ended: EndedEpoch) -> str:
@@ -329,3 +362,23 @@ def sensitivity(test_rows: int, gain: float) -> str:
         f"With {test_rows:,} test rows, the verdict can detect a gain of {about_points(gain)}. "
         "A smaller one will often be unclear."
     )
+
+
+def render(template: str, **parts: Any) -> str:
+    """Fill a template of a report or of the card. It can call this module as `wording`."""
+    shared = {"format": FORMAT, "wording": sys.modules[__name__]}
+    return printable(_templates().get_template(f"{template}.jinja").render(shared | parts))
+
+
+@cache
+def _templates() -> Environment:
+    templates = Environment(
+        loader=PackageLoader("tacl_peft.views"),
+        autoescape=select_autoescape(["html.jinja"]),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    templates.filters |= {"points": points, "plain": tables.plain, "table": tables.markdown}
+    return templates

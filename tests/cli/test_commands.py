@@ -43,8 +43,7 @@ def test_search_show_export_predict_evaluate(search_flags, inputs, tmp_path, cap
     call("export", "run", "-o", "without-the-store")
 
 
-def test_predict_reads_stdin(run):
-    run(curriculum=[])
+def test_predict_reads_stdin(finished):
     for stdin, flags, texts in (
         ("ba be bi\n\nfa fe\n", [], ["ba be bi", "", "fa fe"]),
         ("ba, be\nfa, fe\n", ["--lines"], ["ba, be", "fa, fe"]),
@@ -53,9 +52,9 @@ def test_predict_reads_stdin(run):
         ("id;text\n1;ba be\n2;fa\n", ["-"], ["ba be", "fa"]),
         ('{"text": "ba"}\n', [], ["ba"]),
     ):
-        lines = call("predict", "run", "--json", *flags, stdin=stdin).stdout.splitlines()
+        lines = call("predict", finished, "--json", *flags, stdin=stdin).stdout.splitlines()
         assert [json.loads(line)["text"] for line in lines] == texts
-    assert "--lines" in call("predict", "run", stdin="ba, be\n", code=2).stderr
+    assert "--lines" in call("predict", finished, stdin="ba, be\n", code=2).stderr
 
 
 def test_inspect(inputs, tmp_path, caplog):

@@ -49,19 +49,19 @@ def test_a_cell_is_the_run_that_its_command_gives_and_every_trial_is_a_row(
     found = compare(strategies=strategies, seeds=2)
     alone = [run(f"run{seed}", seed=seed, tasks=inputs.sources[:2]) for seed in (0, 1)]
     greedy = figures(found, "greedy")
-    assert greedy.score.mean == pytest.approx(fmean(own.test.curriculum for own in alone))
-    assert greedy.curricula == [own.curriculum for own in alone]
+    assert greedy.score.mean == pytest.approx(fmean(single.test.curriculum for single in alone))
+    assert greedy.curricula == [single.curriculum for single in alone]
     assert figures(found, "direct").score.mean == pytest.approx(fmean(r.test.direct for r in alone))
     assert figures(found, "given").curricula == [["b"], ["b"]]
     with (tmp_path / "out/trials.csv").open(newline="") as file:
         rows = list(csv.DictReader(file))
-    assert len(rows) == sum(own.trials for own in alone)
+    assert len(rows) == sum(single.trials for single in alone)
     assert [row["curriculum"] for row in rows[:3]] == ["direct", "a", "b"]
     assert f"| greedy | {100 * greedy.score.mean:.1f} (" in (tmp_path / "out/table.md").read_text()
     assert (tmp_path / "out/comparison.json").read_text() == found.to_json() + "\n"
 
 
-@pytest.mark.all_resamples
+@pytest.mark.in_full
 def test_the_interval_of_one_accuracy_is_the_binomial_one(compare, inputs, tmp_path):
     target = str(tiny.write_task(tmp_path / "many.csv", 1200, ("p", "q", "r")))
     settings = {"final.seeds": 1, "target.metric": "accuracy", "as_published": True}
@@ -119,7 +119,9 @@ def test_shards_share_the_cells_and_a_mean_takes_only_finished_columns(
         assert "unfinished" in (tmp_path / "out" / name).read_text()
     whole = compare(targets=targets, options={"shard": "3/4"})
     line = whole.tables[0].lines[1]
-    assert line.mean.mean == pytest.approx(fmean(own.score.mean for own in line.targets.values()))
+    assert line.mean.mean == pytest.approx(
+        fmean(answer.score.mean for answer in line.targets.values())
+    )
     monkeypatch.setattr(Engine, "_train", lambda *_, **__: pytest.fail("It trained again."))
     assert compare(targets=targets) == whole
     assert "unfinished" not in (tmp_path / "out/table.md").read_text()
@@ -164,14 +166,14 @@ def test_a_cell_that_another_process_holds_is_passed_over(compare, tmp_path):
 
 
 def test_a_cell_that_fails_leaves_the_others_to_finish(compare, tmp_path, monkeypatch):
-    execute = running.run_target
+    execute = running.run_experiment
 
     def failing(request, *arguments, **options):
-        if not request.searches:
+        if request.command == "train":
             raise tacl_peft.TaclError("Training diverged.")
         return execute(request, *arguments, **options)
 
-    monkeypatch.setattr(running, "run_target", failing)
+    monkeypatch.setattr(running, "run_experiment", failing)
     with pytest.raises(tacl_peft.TaclError, match=r"failed.*direct"):
         compare()
     cells = json.loads((tmp_path / "out/comparison.json").read_text())["cells"]

@@ -32,7 +32,7 @@ def test_wrong_labels_come_first_with_their_lines_in_the_file(run, rows, tmp_pat
     run(target=path, curriculum=[], settings=MEAN)
     words = ["review", str(tmp_path / "run"), "-n", "2", "--json", "-o", str(tmp_path / "out.csv")]
     found = list(map(json.loads, CliRunner().invoke(main, words).stdout.splitlines()))
-    assert {(own["line"], own["label"], own["suggested"]) for own in found} == {
+    assert {(entry["line"], entry["label"], entry["suggested"]) for entry in found} == {
         (14, "c", "b"),
         (44, "c", "b"),
     }
@@ -49,11 +49,18 @@ def test_a_frame_is_passed_in_again_and_its_lines_are_positions(run, rows, tmp_p
     run(target=rows, curriculum=[], settings=MEAN)
     with pytest.raises(tacl_peft.InputError, match="target="):
         tacl_peft.review(tmp_path / "run")
-    assert {own.line for own in tacl_peft.review(tmp_path / "run", target=rows, rows=2)} == {11, 41}
+    assert {answer.line for answer in tacl_peft.review(tmp_path / "run", target=rows, rows=2)} == {
+        11,
+        41,
+    }
 
     new = ["ko ku", "", rows.text.iloc[0], "KO, ku", "la le", "ma"]
     found = tacl_peft.review(tmp_path / "run", unlabelled=new)
-    assert sorted((own.line, own.label) for own in found) == [(1, None), (5, None), (6, None)]
+    assert sorted((answer.line, answer.label) for answer in found) == [
+        (1, None),
+        (5, None),
+        (6, None),
+    ]
 
 
 def test_a_score_far_off_and_a_wrong_tag_are_found(run, rows, tmp_path):
@@ -66,7 +73,7 @@ def test_a_score_far_off_and_a_wrong_tag_are_found(run, rows, tmp_path):
     tags = rows.assign(label=[[own] for own in rows.label])
     run("tags", target=tags, curriculum=[], kind="multilabel", settings=MEAN)
     found = tacl_peft.review(tmp_path / "tags", target=tags, rows=2)
-    assert {(own.line, own.label) for own in found} == {(11, ("c",)), (41, ("c",))}
+    assert {(answer.line, answer.label) for answer in found} == {(11, ("c",)), (41, ("c",))}
 
 
 def test_the_rows_to_label_are_uncertain_and_unlike_each_other():

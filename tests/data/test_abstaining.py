@@ -31,8 +31,10 @@ def test_a_chosen_threshold_holds_on_new_rows_and_still_answers_many():
     random = np.random.default_rng(0)
     live = drawn(random, 100_000)
     found = [live.at(drawn(random, 400).reaching(0.85).min_score) for _ in range(100)]
-    assert np.mean([own.accuracy >= 0.85 for own in found]) >= 0.9
-    assert np.mean([own.answered for own in found]) > 0.35  # the best threshold answers 0.67
+    assert np.mean([threshold.accuracy >= 0.85 for threshold in found]) >= 0.9
+    assert (
+        np.mean([threshold.answered for threshold in found]) > 0.35
+    )  # the best threshold answers 0.67
 
 
 def test_a_model_that_is_accurate_enough_answers_every_row():

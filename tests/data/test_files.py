@@ -319,3 +319,9 @@ def test_one_mapping_serves_train_and_test_and_an_unseen_label_is_named(write, c
 def test_a_refusal_names_the_cause(write, name, text, message):
     with pytest.raises(InputError, match=message):
         read(write(text, name))
+
+
+def test_a_nested_field_of_an_early_chunk_alone_is_still_known_as_nested(tmp_path, monkeypatch):
+    monkeypatch.setattr("tacl_peft.data.reading.table.CHUNK_ROWS", 1)
+    (tmp_path / "a.jsonl").write_text('{"text": "a", "meta": {"id": 1}}\n{"text": "b"}\n')
+    assert read_file(tmp_path / "a.jsonl").inner == {"meta.id"}

@@ -114,8 +114,7 @@ def test_a_source_is_drawn_and_then_loses_its_repeats_with_no_refill(inputs, tmp
         sources.add(spec(f"all={tmp_path}/mixed.csv"), {}, keys, [], 0)
         sources.add(spec(f"some={tmp_path}/mixed.csv@45"), {}, keys, [], 0)
         whole, some = sources.by_name.values()
-        assert (whole.rows, whole.leaks, some.rows + some.leaks) == (60, 30, 45)
-        assert sources.leaks == 30 + some.leaks > 30
+        assert whole.rows == 60 and sources.leaks == 30 + (45 - some.rows) > 30
         assert not any("!" in text for (text,) in sources.read("all", 0, 60).texts)
 
 

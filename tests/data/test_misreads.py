@@ -191,7 +191,7 @@ def test_a_cell_that_says_text_is_no_header(write):
 def test_a_nested_text_is_the_inner_string_and_predict_keeps_its_object(model):
     path = CASES / "nested.jsonl"
     frame = pd.read_json(path, lines=True)
-    assert texts_in(path) == texts_in(frame) == [own["text"] for own in frame.data]
+    assert texts_in(path) == texts_in(frame) == [entry["text"] for entry in frame.data]
     with pytest.raises(InputError, match=r"no text.*data\.text"):
         texts_in(path, text="data")
     assert list(tacl_peft.predict(model, path)[0].row) == ["id", "data", "label"]
@@ -235,7 +235,11 @@ def test_predict_keeps_blank_rows_and_says_what_it_read(model, write, tmp_path, 
     quoted = CASES / "predict-blank-row.csv"
     pd.read_csv(quoted, skip_blank_lines=False).to_excel(tmp_path / "a.xlsx", index=False)
     for path in quoted, write(quoted.read_text().replace('""', "") + "\n\n"), tmp_path / "a.xlsx":
-        assert [own.label is None for own in tacl_peft.predict(model, path)] == [False, True, False]
+        assert [answer.label is None for answer in tacl_peft.predict(model, path)] == [
+            False,
+            True,
+            False,
+        ]
     assert "the text from 'text' of" in caplog.text
 
 
@@ -249,12 +253,12 @@ def test_a_lone_column_may_have_a_title(model, write, title):
 def test_a_markdown_fence_is_no_row(model, write, opening):
     rows = "id,message\n1,Refund please\n2,It broke\n3,Why so\n"
     found = tacl_peft.predict(model, write(f"{opening}\n{rows}```\n"))
-    assert [own.row["message"] for own in found] == ["Refund please", "It broke", "Why so"]
+    assert [answer.row["message"] for answer in found] == ["Refund please", "It broke", "Why so"]
 
 
 def test_predict_takes_the_sheet_that_inspect_takes(model):
     path = CASES / "predict-notes-sheet.xlsx"
-    assert [own.row["message"] for own in tacl_peft.predict(model, path)] == texts_in(path)
+    assert [answer.row["message"] for answer in tacl_peft.predict(model, path)] == texts_in(path)
 
 
 def test_a_file_that_expands_past_the_limit_is_refused(tmp_path, monkeypatch):
@@ -272,4 +276,3 @@ def test_a_pair_of_which_one_half_is_a_target_text_is_a_leak(run, inputs):
     pairs = pd.read_csv(inputs.sources[1])
     pairs.loc[:4, "text_b"] = list(pd.read_csv(inputs.target).text[:5].str.upper())
     assert run(curriculum=[pairs]).leaks_removed == 5
-    assert run("old", curriculum=[pairs], settings={"half_leaks": False}).leaks_removed == 0

@@ -11,13 +11,12 @@ import pytest
 
 import tacl_peft
 from tacl_peft.commands.review import _neighbours_vote
-from tacl_peft.config.resolve import load_config
 from tacl_peft.data import leaks
 from tacl_peft.data.kinds import Classification, Multilabel, Regression
 from tacl_peft.data.leaks import near_copy_groups
 from tacl_peft.data.splits import SharedSplit, fold_numbers, hold_out
 from tacl_peft.data.task import Rows
-from tacl_peft.evaluation.resampling import Clusters
+from tacl_peft.experiment.verdict import Clusters
 from tacl_peft.views.terminal import summary
 
 TICKETS = Path(__file__).parents[1] / "cases/near_duplicates_1040.csv"
@@ -109,6 +108,7 @@ def test_copies_do_not_vouch_for_each_others_label_nor_narrow_an_interval():
     assert Clusters.of(rows.texts, []).repeats[0].max() == 9
 
 
+@pytest.mark.in_full
 @pytest.mark.parametrize(("rows", "folds"), [(1040, None), (1040, 4), (400, None)])
 def test_random_labels_score_at_chance(run, rows, folds):
     frame = pd.read_csv(TICKETS).sort_values("text")[:rows]
@@ -134,10 +134,6 @@ def test_a_users_source_loses_its_copies_of_test_rows(run, inputs, tmp_path):
 
 
 def test_every_strategy_has_the_same_data_rules(run, tmp_path):
-    def rules(config):
-        return config.half_leaks, config.half_pairs, config.multitask.one_split
-
-    assert rules(load_config(None, {"as_published": True})) == rules(load_config(None))
     frame, tested = pd.read_csv(TICKETS).sort_values("text")[:80], []
     for name, settings in ("ours", {}), ("published", {"as_published": True}):
         run(name, target=frame, curriculum=[], folds=2, settings=settings)

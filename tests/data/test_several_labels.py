@@ -70,7 +70,7 @@ def test_lists_are_inferred_wherever_they_are_kept(tmp_path, saved):
 
 @pytest.mark.parametrize("separator", [", ", ",", ";", "; ", "|", " | ", "\n"])
 def test_a_cell_with_separators_needs_the_flag_which_its_message_names(saved, separator):
-    path = saved(FRAME.assign(tags=[separator.join(own) for own in LISTS]))
+    path = saved(FRAME.assign(tags=[separator.join(tags) for tags in LISTS]))
     with pytest.raises(InputError, match=r"line 2.*--kind multilabel.*--kind classification"):
         rows_of(path)
     assert rows_of(path, kind="multilabel") == EXPECTED
@@ -110,11 +110,11 @@ def test_ranges_in_brackets_stay_classes():
 
 
 def test_a_mapping_gives_the_labels_that_it_ticks():
-    assert rows_of(FRAME.assign(tags=[{t: t in own for t in TAGS} for own in LISTS])) == EXPECTED
+    assert rows_of(FRAME.assign(tags=[{t: t in tags for t in TAGS} for tags in LISTS])) == EXPECTED
 
 
 def test_lists_of_one_label_stay_classes():
-    lone = FRAME.assign(label=[own[:1] or ["thanks"] for own in LISTS]).drop(columns="tags")
+    lone = FRAME.assign(label=[tags[:1] or ["thanks"] for tags in LISTS]).drop(columns="tags")
     assert [row.label for row in rows_of(lone)][:3] == ["billing", "thanks", "bug"]
 
 
@@ -136,7 +136,7 @@ def test_many_values_like_spaced_tags_need_the_kind(labels, is_refused):
 def test_test_rows_may_have_another_layout_and_labels_of_their_own(saved, caplog):
     hints = Hints(kind="multilabel")
     task, rows = read_task("task", read_file(saved(marked())), hints)
-    cells = ["bug|billing|spam", *("|".join(own) for own in LISTS[1:])]
+    cells = ["bug|billing|spam", *("|".join(tags) for tags in LISTS[1:])]
     test = read_test(task, read_file(saved(FRAME.assign(tags=cells))), Hints())
     assert test.unseen == ("spam",) and "'spam'" in caplog.text
     assert task.score(test.labels, rows.labels) == 2 * 7 / (7 + 8)

@@ -7,13 +7,15 @@ from tacl_peft.errors import InputError
 from tacl_peft.runs.journal import (
     EndedEpoch,
     Final,
+    HeldOut,
     Journal,
     Price,
+    Sized,
     Trial,
-    TriedRate,
     Work,
     read_entries,
 )
+from tacl_peft.runs.result import Calibration, FinalsSize
 
 
 def test_a_line_torn_at_any_byte_costs_only_itself(tmp_path):
@@ -27,25 +29,23 @@ def test_a_line_torn_at_any_byte_costs_only_itself(tmp_path):
         assert path.read_bytes().startswith(whole[:length])
 
 
-def test_every_kind_of_entry_comes_back_as_it_was_in_its_own_fold(tmp_path):
+def test_every_kind_of_entry_comes_back_as_it_was(tmp_path):
     entries = [
         Trial(
             (Stage(("a", "b"), 8), Stage(("c",), 2, stored=False)), "id", "loss", None, 0.0, True
         ),
-        TriedRate(None, 5e-4, 0.5, 1.0, False),
-        Final("id", 0, [1, 0], [0.9, 0.6]),
-        Final("id", 1, [1.0, 0.5], []),
+        HeldOut("direct", 5e-4, 0.5, 1.0, (0.9, 1.1), False, Calibration(2.0), fold=2),
+        Final("id", 9, 5e-4, 1.0, 0, [1, 0], [0.9, 0.6], [], fold=2),
+        Final("id", 9, 5e-4, 1.0, 1, [1.0, 0.5], [], []),
+        Sized(60.0, FinalsSize(1, 4)),
         Work(1, 2.0, 1.0, 30, ["id"], [], 0, {"id": Price(1.0, 30, 99)}),
     ]
-    Journal([], tmp_path / "journal.jsonl").in_fold(2).append(entries)
-    found = read_entries(tmp_path / "journal.jsonl")
-    assert repr(found) == repr(entries).replace("fold=None", "fold=2")  # so 1 is not 1.0
-    journal = Journal(found, None)
-    assert (journal.of(Final), journal.in_fold(2).of(Final)) == ([], found[2:4])
+    Journal([], tmp_path / "journal.jsonl").append(entries)
+    assert repr(read_entries(tmp_path / "journal.jsonl")) == repr(entries)  # so 1 is not 1.0
 
 
 def test_a_newer_format_is_refused(tmp_path):
-    (tmp_path / "journal.jsonl").write_text('{"format": 2, "event": "trial"}\n')
+    (tmp_path / "journal.jsonl").write_text('{"format": 3, "event": "trial"}\n')
     with pytest.raises(InputError, match="newer"):
         read_entries(tmp_path / "journal.jsonl")
 

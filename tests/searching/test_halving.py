@@ -6,8 +6,8 @@ from collections import Counter
 import pytest
 
 from tacl_peft.curriculum import Stage
-from tacl_peft.searching.strategies.graph import Graph
-from tacl_peft.searching.strategies.halving import Halving
+from tacl_peft.searching.halving import Halving
+from tacl_peft.searching.protocols import Graph
 
 LENGTHS = 1, 4, 16
 
@@ -79,12 +79,10 @@ def test_it_goes_deeper_only_while_that_gains_more_than_the_noise(noise, depth, 
     assert (max(len(c) for c, _ in trials), len(best)) == (depth, length)
 
 
-@pytest.mark.parametrize(
-    ("paired", "spread", "length"), [(True, 0.1, 2), (True, 9, 1), (False, 0.1, 1)]
-)
-def test_a_second_stage_is_weighed_against_the_error_of_its_difference(paired, spread, length):
+@pytest.mark.parametrize(("spread", "length"), [(0.1, 2), (9, 1)])
+def test_a_second_stage_is_weighed_against_the_error_of_its_difference(spread, length):
     """The rows move every reward by 30 alike, and that of a second stage by `spread` more."""
-    strategy = Halving(graph(), LENGTHS, 1 / 3, 3, 2, spared=(), paired=paired)
+    strategy = Halving(graph(), LENGTHS, 1 / 3, 3, 2, spared=())
     while asked := strategy.ask(100):
         for curriculum in asked:
             reward, swing = len(curriculum), 30 + spread * (len(curriculum) == 2)

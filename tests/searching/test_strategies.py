@@ -6,10 +6,9 @@ from collections import Counter
 import pytest
 
 from tacl_peft.curriculum import Stage
-from tacl_peft.searching.strategies.graph import Graph
-from tacl_peft.searching.strategies.greedy import Greedy
-from tacl_peft.searching.strategies.mcts import Mcts, PublishedMcts
-from tacl_peft.searching.strategies.random import RandomPath
+from tacl_peft.searching.mcts import Mcts, PublishedMcts
+from tacl_peft.searching.protocols import Graph
+from tacl_peft.searching.strategies import Greedy, RandomPath
 
 STRATEGIES = {
     "greedy": lambda graph, seed=0: Greedy(graph),

@@ -5,7 +5,7 @@ from scipy.special import expit, softmax
 from tacl_peft.data.kinds import Classification, Multilabel
 from tacl_peft.data.task import Task
 from tacl_peft.runs.predictions import Reliability
-from tacl_peft.training.calibration import calibrated, fit_calibration
+from tacl_peft.training.scoring import calibrated, fit_calibration
 
 CLASSES = Task("task", Classification(tuple("abcd")), "macro_f1", ("text",), "label")
 TAGS = Task("task", Multilabel(tuple("abcd")), "micro_f1", ("text",), "labels")

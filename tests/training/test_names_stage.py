@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 
 import tacl_peft
-from tacl_peft.training.names_job import first_of_each_class, names_job
+from tacl_peft.training.stages import first_of_each_class, names_job
 from tests import tiny
 
 
@@ -57,14 +57,16 @@ def test_a_member_ends_as_alone_whatever_its_cohort_and_the_split_of_its_batch()
 @pytest.mark.slow
 def test_it_is_a_node_that_a_search_goes_on_from_and_a_result_repeats(run, inputs, tmp_path):
     def probe(candidates):
-        paths = [[stage.name for stage in own] for own in candidates.curricula]
+        paths = [[stage.name for stage in path] for path in candidates.curricula]
         return [path == ["names+a+c", "b"][: len(path)] and len(path) for path in paths]
 
     settings = {"stage.class_rows": 5, "stage.steps": 4}
     result = run(tasks=[*inputs.sources, "names+a+c"], probe=probe, settings=settings)
     assert result.curriculum == ["names+a+c", "b"]
     assert (result.stages[0].rows, result.stages[0].licence) == (25, "a: unknown; c: unknown")
-    assert tacl_peft.export(tmp_path / "run", tmp_path / "model").difference < 1e-4
+    assert (
+        tacl_peft.export(tmp_path / "run", tmp_path / "model", pick="curriculum").difference < 1e-4
+    )
     stages = [vars(stage) for stage in result.stages]
     tasks = list(map(str, inputs.sources))
     again = run("again", settings | {"stages": stages, "tasks": tasks}, curriculum=None)

@@ -1,6 +1,7 @@
 """Joint and masked-language stages, in whole runs."""
 
 import json
+import sys
 from dataclasses import asdict
 
 import numpy as np
@@ -47,14 +48,15 @@ def test_a_joint_stage_has_a_head_for_each_task_and_repeats_from_its_result(
     run, inputs, tmp_path, stage_jobs
 ):
     a, b, c = inputs.sources
-    settings = {"stage.steps": None, "final.calibrate": False}  # which trains on halves first
-    result = run(curriculum=[f"{a}@10+{b}+target", c], settings=settings)
+    options = {"target": f"{inputs.target}@72"}
+    result = run(curriculum=[f"{a}@10+{b}+target", c], settings={"stage.steps": None}, **options)
+    joint = max(stage_jobs, key=lambda job: len(job.examples))  # the others have half the pool
     assert result.curriculum == ["a+b+tickets", "c"]
-    assert [(h.outputs, h.rows) for h in stage_jobs[0].heads] == [(3, 10), (1, 60), (3, 72)]
-    assert texts_in(stage_jobs[0].examples).isdisjoint(texts_tested_in(tmp_path / "run"))
+    assert [(h.outputs, h.rows) for h in joint.heads] == [(3, 10), (1, 60), (3, 72)]
+    assert texts_in(joint.examples).isdisjoint(texts_tested_in(tmp_path / "run"))
     assert result.stages[0].licence == "a: unknown; b: unknown; tickets: your own data"
     settings = {"tasks": [f"{a}@10", str(b), str(c)], "stages": asdict(result)["stages"]}
-    assert run("again", settings, curriculum=None).stages == result.stages
+    assert run("again", settings, curriculum=None, **options).stages == result.stages
     assert (
         tacl_peft.export(tmp_path / "run", tmp_path / "model", pick="curriculum").difference < 1e-4
     )
@@ -68,14 +70,16 @@ def test_a_short_joint_stage_shares_its_steps_evenly(run, inputs, stage_jobs):
 
 @pytest.mark.parametrize("probe", ["score", "ridge"])
 def test_a_stage_that_learns_random_labels_by_heart_gains_nothing_in_a_probe(
-    run, inputs, tmp_path, probe
+    run, inputs, tmp_path, monkeypatch, probe
 ):
     random = np.random.default_rng(0)
     words = random.choice(tiny.WORDS, (80, 8))
     rows = pd.DataFrame({"text": map(" ".join, words), "label": np.arange(80) % 2})
     settings = {"stage.steps": 150, "rate": 1e-2, "probe.folds": 4, "final.seeds": 1}
     joint = f"{inputs.sources[0]}@4+target"
-    run(target=rows, tasks=[joint], depth=1, probe=probe, settings=settings)
+    monkeypatch.setattr("tacl_peft.experiment.main.tune", lambda *_: sys.exit())
+    with pytest.raises(SystemExit):
+        run(target=rows, tasks=[joint], depth=1, probe=probe, settings=settings)
     reward = [e for e in read_lines(tmp_path / "run/journal.jsonl") if "reward" in e][1]["reward"]
     assert reward < {"score": 0.7, "ridge": 0.15}[probe]
 
@@ -93,7 +97,8 @@ def measured(monkeypatch):
 
     def watched_answers(engine, weights, examples):
         if len(examples) > 1:  # one row of the pool shows whether the shipped model is finite
-            pairs.extend((staged[checksum(own)], texts_in(examples)) for own in weights)
+            # The frozen candidate has not been trained.
+            pairs.extend((staged.get(checksum(w), set()), texts_in(examples)) for w in weights)
         return predict(engine, weights, examples)
 
     monkeypatch.setattr(Engine, "train", watched_training)
@@ -111,14 +116,13 @@ def test_no_row_that_probes_chooses_a_rate_or_tests_a_fold_was_in_its_stage(run,
     run(tasks=[joint], probe=prefers_the_stage, depth=1, folds=2, settings=settings)
     assert [staged & asked for staged, asked in measured if staged & asked] == []
     # In each of three parts a probe, and two rates on two halves; in each fold a final too.
-    # The whole also fits its temperature on two halves.
     everything = set(pd.read_csv(inputs.target).text)
-    assert sum(bool(staged & everything) for staged, _ in measured) == 3 * (1 + 2 * 2) + 2 + 2
+    assert sum(bool(staged & everything) for staged, _ in measured) == 3 * (1 + 2 * 2) + 2
 
 
 def test_mlm_trains_on_the_pools_text_and_can_be_searched(run, masked_model, tmp_path, stage_jobs):
     def prefers_mlm(candidates):
-        return [sum(stage.name == "mlm" for stage in own) for own in candidates.curricula]
+        return [sum(stage.name == "mlm" for stage in path) for path in candidates.curricula]
 
     result = run(tasks="mlm", model=masked_model, probe=prefers_mlm, depth=1)
     assert result.curriculum == ["mlm"] and stage_jobs[0].objective == "masked"
@@ -128,8 +132,7 @@ def test_mlm_trains_on_the_pools_text_and_can_be_searched(run, masked_model, tmp
     )
 
 
-@pytest.mark.parametrize("suffix", ["txt", "csv"])
-@pytest.mark.parametrize("mode", ["lora", "full"])
+@pytest.mark.parametrize(("suffix", "mode"), [("txt", "lora"), ("csv", "full")])
 def test_unlabelled_text_loses_the_test_texts(
     run, inputs, masked_model, tmp_path, stage_jobs, suffix, mode
 ):

@@ -32,7 +32,7 @@ def test_the_tree_by_hand():
     ]
     tree = SearchTree(journal, ["b"])
     assert [branch.path for branch in tree.best] == [("b",), ("b", "a"), ()]
-    assert [(w.name, round(w.gain, 6)) for w in tree.worths()] == [("b", 0.3), ("a", -0.1)]
+    assert [(w.name, round(w.gain, 6)) for w in tree.source_gains()] == [("b", 0.3), ("a", -0.1)]
     assert drawn(tree).splitlines() == [
         "Tree     Steps  score   ridge",
         "direct          0.6000  0.2000  <- 3",
@@ -45,7 +45,7 @@ def test_the_tree_by_hand():
 
 def test_a_source_of_mcts_is_worth_the_mean_of_its_rollouts():
     journal = [trial("", 0.5), trial("a (b)", 0.6), trial("a (c)", 0.8)]
-    assert SearchTree(journal, None).worths()[0].gain == pytest.approx(0.2)
+    assert SearchTree(journal, None).source_gains()[0].gain == pytest.approx(0.2)
 
 
 def test_the_best_over_time_leaves_out_a_constant_predictor():
@@ -61,15 +61,15 @@ def test_show_draws_the_tree_while_a_run_goes_on(run, tmp_path, capsys):
         return [len(curriculum) for curriculum in candidates.curricula]
 
     run(probe=probe)
-    assert re.search(r"4 trials so far.*\|- a .*\|- b .*`- c ", capsys.readouterr().out, re.S)
+    assert re.search(r"4 trials so far.*\|- a .*\|- c .*`- b ", capsys.readouterr().out, re.S)
 
 
-def test_the_report_agrees_with_the_predictions_and_needs_no_network(run, tmp_path):
-    result = run(strategy="random", folds=4)
-    page = (tmp_path / "run/report.html").read_text("utf-8")
+def test_the_report_agrees_with_the_predictions_and_needs_no_network(finished):
+    result = tacl_peft.show(finished, quiet=True)
+    page = (finished / "report.html").read_text("utf-8")
     assert html.unescape(re.search(r"<body>\s*<h1.*?>(.*?)<", page)[1]) == verdict_sentence(result)
     assert not re.search(r"<script|<link|@import|(src=|href=|url\()\"?[^#\"]", page)
-    rows = json.loads((tmp_path / "run/predictions.json").read_text())
+    rows = json.loads((finished / "predictions.json").read_text())
     answers, confidence = rows[result.verdict.ship][0], rows["confidence"][result.verdict.ship]
     right, confidence = np.equal(answers, rows["labels"]), np.array(confidence)
     worst = np.where(right, 0, confidence).argmax()
@@ -103,12 +103,13 @@ onload = () => {
 };</script>"""
 
 
+@pytest.mark.in_full
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on the PATH")
 def test_500_nodes_read_well_in_a_browser(run, tmp_path):
     run(curriculum=[])
     random, names = np.random.default_rng(0), [f"source{number}" for number in range(100)]
     paths = ["", *names, *(f"{first} {last}" for first in names[:4] for last in names)]
-    Journal([], tmp_path / "run/journal.jsonl").append(trial(p, random.random()) for p in paths)
+    Journal([], tmp_path / "run/journal.jsonl").append([trial(p, random.random()) for p in paths])
     tacl_peft.report(tmp_path / "run")
     (tmp_path / "measure.html").write_text(MEASURE)
     flags = [

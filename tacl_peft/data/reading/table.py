@@ -87,15 +87,16 @@ def in_chunks(
 def joined(chunks: Iterable[Table]) -> Table:
     """Concatenate one or more chunks. A column that a chunk lacks is filled with None."""
     columns: dict[str, list[object]] = {}
-    lines, row_count = array("q"), 0
+    lines, inner, row_count = array("q"), set[str](), 0
     for chunk in chunks:
         for name in dict.fromkeys([*columns, *chunk.columns]):
             if name not in columns:
                 columns[name] = [None] * row_count
             columns[name] += chunk.columns.get(name) or [None] * len(chunk)
         lines.extend(chunk.lines or ())
+        inner |= chunk.inner
         row_count += len(chunk)
-    return replace(chunk, columns=columns, lines=lines or None, start=0)
+    return replace(chunk, columns=columns, lines=lines or None, start=0, inner=inner)
 
 
 def flattened(table: Table) -> Table:

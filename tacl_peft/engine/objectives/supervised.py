@@ -35,7 +35,7 @@ class Targets:
                 self._means[outputs], self._stds[outputs] = head.kind.unit(labels[rows, 0])
                 self.values[rows, 0] = head.kind.targets(labels[rows, 0])
 
-    def in_own_units(self, weights: dict[str, Tensor]) -> dict[str, Tensor]:
+    def in_label_units(self, weights: dict[str, Tensor]) -> dict[str, Tensor]:
         """Rescale a head to predict in the labels' original units, and drop its padding."""
         count = len(self._means)
         return weights | {
@@ -120,7 +120,7 @@ class Supervised(Objective):
         head = {name: t.detach()[member].to("cpu", copy=True) for name, t in self._stacks.items()}
         for name, vectors in self._vectors.items():
             head[name + task_vectors.SUFFIX] = vectors.detach().to("cpu", copy=True)
-        return self._targets[member].in_own_units(head)
+        return self._targets[member].in_label_units(head)
 
 
 def start_supervised(jobs: Sequence[Job], resources: Resources) -> Supervised:
@@ -152,11 +152,11 @@ def heads_for(
 ) -> list[dict[str, Tensor]]:
     """Fit each job's head to all its rows, given their vectors and then those of its names."""
     samples = [
-        _sample(job, np.arange(len(job.examples)), own, len(job.examples))
-        for job, own in zip(jobs, pooled, strict=True)
+        _sample(job, np.arange(len(job.examples)), vectors, len(job.examples))
+        for job, vectors in zip(jobs, pooled, strict=True)
     ]
     heads = fitted_heads(anatomy, fit, samples)
-    return [Targets(job).in_own_units(head) for job, head in zip(jobs, heads, strict=True)]
+    return [Targets(job).in_label_units(head) for job, head in zip(jobs, heads, strict=True)]
 
 
 def _sample(job: Job, rows: np.ndarray, pooled: Tensor, max_rows: int) -> Sample:

@@ -1,1 +1,0 @@
-"""The one set-up that `search`, `train`, `multitask` and a dry run share."""

@@ -1,1 +1,0 @@
-"""Finals on the test rows, and the verdict on them."""

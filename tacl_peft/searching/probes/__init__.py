@@ -1,1 +1,0 @@
-"""Probes: cheap estimates, from the pool alone, of what nodes are worth to the target."""

@@ -1,1 +1,0 @@
-"""Ways to search the graph, as ask and tell. They use no torch and no files."""
