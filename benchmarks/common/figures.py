@@ -75,7 +75,7 @@ def gain_of(cell):
 
 
 def verdicts_gain(cell):
-    """A cell's figure resamples are for pairing, and may differ from the verdict's at the edge."""
+    """A cell's own resamples are for pairing, and may differ from the verdict's at the edge."""
     verdict = cell["result"]["verdict"]
     return with_interval(verdict["delta"], verdict["low"], verdict["high"], "+")
 

@@ -121,7 +121,7 @@ def few(draw, spelling):
         "codes": {name: f"c{number}" for number, name in enumerate(order)},
         "shuffled": dict(zip(order, np.roll(order, 1), strict=True)),  # none keeps its own
     }[spelling]
-    given = draw.files([answer.assign(label=answer.label.map(spelled)) for answer in tables])
+    given = draw.files([table.assign(label=table.label.map(spelled)) for table in tables])
     settings = {"final.seeds": 1, **NO_TEMPERATURE}
     tacl_peft.train(**given, **draw.places(), model=draw.base(), settings=settings)
     return direct_score(draw.places()["output"])

@@ -74,7 +74,7 @@ def exports(train, test, model, folder, target):
     models = {name: tacl_peft.load(export.path, device="cpu") for name, export in done.items()}
     texts = [(text.strip(),) for text in test.text]
     merged, onnx = (models[name]._predictor.logits(texts) for name in ("merged", "onnx"))
-    calls = {name: export.predict for name, export in models.items()}
+    calls = {name: model.predict for name, model in models.items()}
     calls["pipeline"] = pipeline("text-classification", str(done["merged"].path), device="cpu")
     seconds = {name: [] for name in calls}
     # Those on torch take turns, against drift. ONNX Runtime's threads would slow them.

@@ -109,7 +109,7 @@ def in_shard(places: list[Place], shard: str | None, force: bool) -> list[Place]
     match = re.fullmatch(r"\s*(\d+)\s*/\s*(\d+)\s*", shard or "0/1")
     if not match or int(match[1]) >= int(match[2]):
         raise InputError(
-            f"Expected --shard I/N, with I from 0 to N - 1, match {shard!r}. "
+            f"Expected --shard I/N, with I from 0 to N - 1, found {shard!r}. "
             "Two jobs take 0/2 and 1/2."
         )
     if force and int(match[2]) > 1:

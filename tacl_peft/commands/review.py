@@ -63,7 +63,7 @@ def review_run(
     run = RunFolder(path)
     result = run.target_result("review")
     if count < 1:
-        raise InputError(f"-n needs a number above 0, reviewed {count}.")
+        raise InputError(f"-n needs a number above 0, found {count}.")
     # A curriculum that has seen the labels could not doubt them.
     has_seen = unlabelled is None and any(result.target in stage.tasks for stage in result.stages)
     pick = "direct" if has_seen and result.verdict.ship == "curriculum" else None

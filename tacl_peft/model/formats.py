@@ -105,7 +105,7 @@ class Adapter(Merged):
         if (native := native_pooling(base.model.config)) != model.recipe.pooling:
             raise InputError(
                 f"This run has pooling {model.recipe.pooling}, which takes a change to {base.name} "
-                f"that no adapter can hold. Try --format merged, or train with "
+                "that no adapter can hold. Try --format merged, or train with "
                 f"--set pooling={native}."
             )
         attach_head(base.model, base.head, model.task, weights)

@@ -1,4 +1,4 @@
-"""Whether a model's probabilities come true as often as they say."""
+"""A run's test rows, its models' predictions, and how often their probabilities came true."""
 
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass, field

@@ -24,7 +24,7 @@ class PredictionWriter:
         self._writer.write(list(map(self._record, predictions)))
 
     def _record(self, prediction: Prediction) -> dict[str, object]:
-        """Put the answer after the input, whose name `label` or `score` gets `input_` before it."""
+        """Put the answer after the input, whose own `label` or `score` gets `input_` before it."""
         answer, record = self._answer(prediction), {}
         for column, cell in prediction.row.items():
             name = column

@@ -120,7 +120,7 @@ def test_shards_share_the_cells_and_a_mean_takes_only_finished_columns(
     whole = compare(targets=targets, options={"shard": "3/4"})
     line = whole.tables[0].lines[1]
     assert line.mean.mean == pytest.approx(
-        fmean(answer.score.mean for answer in line.targets.values())
+        fmean(target.score.mean for target in line.targets.values())
     )
     monkeypatch.setattr(Engine, "_train", lambda *_, **__: pytest.fail("It trained again."))
     assert compare(targets=targets) == whole
@@ -192,7 +192,7 @@ def test_a_cell_that_fails_leaves_the_others_to_finish(compare, tmp_path, monkey
         ({"settings": {"seed": [1, 2]}}, "compare.seeds"),
         ({"published": {"greedy": {"tickets": 84.2}}}, "less than or equal to 1"),
         ({"published": {"mcts": {}}}, "not in the grid"),
-        ({"options": {"shard": "2/2"}}, "0/2 and 1/2"),
+        ({"options": {"shard": "2/2"}}, "N - 1, found '2/2'. Two jobs take 0/2 and 1/2"),
         ({"options": {"shard": "0/2", "force": True}}, "other jobs"),
         ({"options": {"settings": {"strategy": "mcts"}}}, "compare.strategies"),
         ({"output": "."}, "holds .*grid.yaml"),

@@ -49,6 +49,8 @@ def test_a_frame_is_passed_in_again_and_its_lines_are_positions(run, rows, tmp_p
     run(target=rows, curriculum=[], settings=MEAN)
     with pytest.raises(tacl_peft.InputError, match="target="):
         tacl_peft.review(tmp_path / "run")
+    with pytest.raises(tacl_peft.InputError, match="above 0, found 0"):
+        tacl_peft.review(tmp_path / "run", target=rows, rows=0)
     assert {answer.line for answer in tacl_peft.review(tmp_path / "run", target=rows, rows=2)} == {
         11,
         41,

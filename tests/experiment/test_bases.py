@@ -86,7 +86,7 @@ def test_a_byte_level_export_cleans_texts_as_training_did(run, tmp_path):
     path = tacl_peft.export(tmp_path / "run", tmp_path / "model").path
     texts = [" ba be", "ba\tbe \n", "ba\r\nbe", "\u3000cafe\u0301", "ba be"]
     stock = [
-        folder["score"] for folder in transformers.pipeline("text-classification", str(path))(texts)
+        answer["score"] for answer in transformers.pipeline("text-classification", str(path))(texts)
     ]
     ours = [answer.score for answer in tacl_peft.predict(tmp_path / "run", texts)]
     assert stock == pytest.approx(ours, abs=1e-5) and stock[0] == stock[-1] != stock[1]
