@@ -97,6 +97,10 @@ class Rows:
         lines = None if lines is None else lines[index]
         return replace(self, texts=texts, labels=self.labels[index], lines=lines)
 
+    def first(self, count: int) -> Self:
+        """Take the first rows, or all if there are fewer. A pool's are a stratified draw."""
+        return self.take(range(min(len(self), count)))
+
     def digest(self) -> str:
         digest = hashlib.sha256(self.labels.tobytes())
         for texts in self.texts:

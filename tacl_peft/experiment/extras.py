@@ -94,7 +94,7 @@ def _learning_curve(
     whole: Fold, winner: Curriculum, check_time: Callable[[], None]
 ) -> list[CurvePoint]:
     """Score a head on the winner's frozen features, fitted to more and more of the pool's rows."""
-    pool = whole.pool.take(range(min(len(whole.pool), _MOST_ROWS)))
+    pool = whole.pool.first(_MOST_ROWS)
     draws = [splits_of(pool, _SPLITS, seed) for seed in range(_DRAWS)]
     most = min((len(split.train) for splits in draws for split in splits), default=0)
     # Below a row for each class, a curve would only show the classes arriving.

@@ -166,10 +166,11 @@ def _test(run: Run, plan: FinalPlan, weights: Trained) -> Final:
     if plan.path:
         run.save(plan.path, folded_in(weights, calibration))
     logits, scored = logits[: len(test)].astype(float), fold.task.in_scope(test)
-    shares = kind.probabilities(calibrated(logits, calibration))
+    calibrated_logits = calibrated(logits, calibration)
+    shares = kind.probabilities(calibrated_logits)
     return Final(
         *plan.facts,
-        predictions=kind.decide(calibrated(logits, calibration)).tolist(),
+        predictions=kind.decide(calibrated_logits).tolist(),
         confidence=[] if shares is None else shares.max(1).round(7).tolist(),
         reliability=[
             Reliability.of(*kind.claims(logits[scored] / temperature, test.labels[scored]))

@@ -21,11 +21,10 @@ from tacl_peft.model.run_model import RunModel
 from tacl_peft.runs.folder import RunFolder
 from tacl_peft.runs.identity import Start
 from tacl_peft.runs.predictions import Labels
-from tacl_peft.runs.result import Growth
+from tacl_peft.runs.result import FEWEST_TO_COMPARE, Growth
 from tacl_peft.training.fold import Fold, Split
 from tacl_peft.training.scoring import calibrated
 
-_FEWEST_ROWS = 30  # below about this, a bootstrap's interval is too narrow
 _FOLDS = 4
 
 
@@ -71,7 +70,7 @@ def ask_parent(
     rows, numbers = pool, np.flatnonzero(~np.isin(groups, groups[~is_added]))
     if target.has_separate_test and (is_seen := trained_on(model, test)) is not None:
         unseen = np.intersect1d(task.in_scope(test), np.flatnonzero(~is_seen))
-        if len(unseen) >= _FEWEST_ROWS:
+        if len(unseen) >= FEWEST_TO_COMPARE:
             rows, numbers = test, unseen
     asked = rows.take(numbers)
     answers = _in_new_classes(asked, model.task, Unmerged(model, device).logits(asked.texts))
@@ -85,7 +84,7 @@ def compare_with_parent(parent: ParentAnswers, fold: Fold, ship: Tuned, tested: 
     """
     rows, counts = parent.rows, (parent.added, int(parent.is_new.sum()))
     growth = Growth(*counts, "too few", compared=len(rows), on_test_rows=parent.on_test_rows)
-    if len(rows) < _FEWEST_ROWS:
+    if len(rows) < FEWEST_TO_COMPARE:
         return growth
     status().phase = "Comparing with the older model"
     if parent.on_test_rows:

@@ -110,7 +110,7 @@ def follow_leader(experiment: Experiment) -> None:
         trials = [trial for trial in run.journal.of(Trial) if trial.fold is None]
         rivals = [t for t in trials if t.probe == trials[0].probe and t.reward is not None]
         rivals.sort(key=lambda trial: (trial.constant, -(trial.reward or 0)))
-        ready = (t for t in rivals if not t.stages or fold.tree.is_in_store(t.stages))
+        ready = (t for t in rivals if fold.tree.is_ready(t.stages))
         if leader := next(ready, None):
             status().best = leader_words(leader)
         offer_fitted_head(run, fold, experiment.starts[0], leader.stages if leader else ())

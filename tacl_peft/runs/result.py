@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 Stopped = Literal["budget", "time_limit"]
+FEWEST_TO_COMPARE = 30  # rows; below about this, a bootstrap's interval is too narrow
 
 
 @dataclass(frozen=True)

@@ -94,15 +94,14 @@ class CostModel:
         for prefix in prefixes(curriculum):
             if tree.stages.holds_labels(prefix):
                 continue  # a probe pays for these
-            if prefix not in self.counted and not tree.is_in_store(prefix):
+            if prefix not in self.counted and not tree.is_ready(prefix):
                 self.counted.add(prefix)
                 seconds += self._stage(tree.stages.job(prefix), among)
         return seconds
 
     def is_repeat(self, curriculum: Curriculum) -> bool:
         """Say whether this is an outer fold, and the trial's node needs no training."""
-        is_ready = not curriculum or self._tree.is_in_store(curriculum)
-        return self._fold.number is not None and is_ready
+        return self._fold.number is not None and self._tree.is_ready(curriculum)
 
     def probe(
         self, curriculum: Curriculum, name: str, among: int = 1, again: bool = False

@@ -47,8 +47,7 @@ class TrialRunner:
 
     def is_free(self, curriculum: Curriculum) -> bool:
         """Say whether a trial needs no stage to be trained."""
-        in_store = partial(self.fold.tree.is_in_store, curriculum)
-        return not curriculum or self.run.processes.from_first(in_store)
+        return self.run.processes.from_first(partial(self.fold.tree.is_ready, curriculum))
 
     def train_ahead(self, curricula: Sequence[Curriculum]) -> None:
         """Train together those nodes that are the same for every fold."""

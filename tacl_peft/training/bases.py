@@ -144,7 +144,7 @@ class BaseSelector:
         for start in rewards:  # base by base, so that each loads once
             for number, starts in enumerate(finalists):
                 if len(starts) > 1 and start in starts and not self._is_late():
-                    rows = _first(pools[number], _MOST_ROWS_TO_TUNE)
+                    rows = pools[number].first(_MOST_ROWS_TO_TUNE)
                     losses[start, number] = _fine_tuned_loss(fold(start, rows))
             if shown := [f"{loss:.4f}" for (tried, _), loss in losses.items() if tried == start]:
                 log.info(f"Start: {start.model}, fine-tuned: loss {', '.join(shown)}")
@@ -168,7 +168,7 @@ class BaseSelector:
         return list(best.values())[: self._finalists]
 
     def _ridge_rewards(self, pools: Sequence[Rows], most_rows: int) -> _Rewards:
-        pools, rewards = [_first(pool, most_rows) for pool in pools], _Rewards()
+        pools, rewards = [pool.first(most_rows) for pool in pools], _Rewards()
         waiting, checks_language = list(self._models), bool(self._multilingual)
         while waiting:
             model = waiting.pop(0)
@@ -206,11 +206,6 @@ class BaseSelector:
         shown = ", ".join(f"{reward:.1%}" for reward in rewards)
         log.info(f"Start: {start.model}, pooling {start.pooling}: a linear model explains {shown}")
         return [-math.inf if math.isnan(reward) else reward for reward in rewards]
-
-
-def _first(pool: Rows, rows: int) -> Rows:
-    """Take a pool's first rows, which are a stratified draw."""
-    return pool.take(range(min(len(pool), rows)))
 
 
 def _fine_tuned_loss(fold: Fold) -> float:

@@ -83,14 +83,12 @@ class Stages:
         """Make the last stage's job. The caller gives it its parent's weights."""
         config, windows = self._config, self._windows(curriculum)
         rows, steps = np.arange(sum(w.rows for w in windows)), self._steps(curriculum[-1], windows)
+        seed = config.seed + len(curriculum)
         if self.is_against_names(curriculum[-1]):
             tasks = [(self._tokenized(window), self._names(window.task)) for window in windows]
-            seed = config.seed + len(curriculum)
             return names_job(tasks, config.batch_size, steps, config.rate, seed)
         rows = np.repeat(rows, np.repeat(self._repeats(windows), [w.rows for w in windows]))
-        places = shuffled_batches(
-            len(rows), config.batch_size, steps, config.seed + len(curriculum)
-        )
+        places = shuffled_batches(len(rows), config.batch_size, steps, seed)
         return self._job(windows, tuple(rows[batch] for batch in places))
 
     def sample_job(self, stage: Stage, rows: int) -> Job | None:

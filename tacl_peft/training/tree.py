@@ -61,7 +61,10 @@ class Tree:
             self._ids[curriculum] = node_key(engine.base.fingerprint, parent, job, engine.recipe)
         return self._ids.get(curriculum)
 
-    def is_in_store(self, curriculum: Curriculum) -> bool:
+    def is_ready(self, curriculum: Curriculum) -> bool:
+        """Say whether a node needs no training: it is the root, or the store has it."""
+        if not curriculum:
+            return True
         return is_stored(curriculum) and self._store.path(str(self.node(curriculum))).exists()
 
     def describe(self, curriculum: Curriculum) -> list[TrainedStage]:

@@ -15,6 +15,7 @@ from tacl_peft.files import FORMAT, shareable
 from tacl_peft.outputs import Quantised, Threshold
 from tacl_peft.runs.journal import EndedEpoch, Trial
 from tacl_peft.runs.result import (
+    FEWEST_TO_COMPARE,
     Cost,
     FinalsSize,
     Growth,
@@ -38,7 +39,6 @@ _REWARDS = {
     "calibrated": "after a short fine-tuning its calibrated loss is {less:.4f}; lower is better",
 }
 _MOST_NAMES = 12
-_FEWEST_ROWS = 30  # below about this, a bootstrap's interval is too narrow
 
 
 def points(score: float, sign: str = "") -> str:
@@ -126,7 +126,7 @@ def cautions(result: Result) -> list[str]:
     ]
     if max(scores.test for scores in result.candidates.values()) <= test.majority:
         notes.append("No model beats giving the same answer for every row.")
-    if result.curriculum and test.rows < _FEWEST_ROWS:
+    if result.curriculum and test.rows < FEWEST_TO_COMPARE:
         notes.append(f"With only {test.rows} test rows, the interval itself cannot be trusted.")
     if test.near_copies:
         notes.append(
