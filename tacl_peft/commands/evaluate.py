@@ -2,17 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from tacl_peft.commands.predict import warn_of_cut_rows
-from tacl_peft.console import log
-from tacl_peft.curriculum import GROWN
+from tacl_peft.commands.unseen_rows import unseen_rows
 from tacl_peft.data.kinds import with_classes
 from tacl_peft.data.labels import check_occurs, in_classes, with_other
-from tacl_peft.data.leaks import row_hash
 from tacl_peft.data.loading import Origin
 from tacl_peft.data.metrics import METRICS, Replies, choose_metric, differ
 from tacl_peft.data.reading.labelled import read_like, read_test
@@ -22,15 +19,10 @@ from tacl_peft.data.spellings import class_key
 from tacl_peft.data.splits import draw
 from tacl_peft.data.task import Rows, Task, as_shown
 from tacl_peft.errors import InputError
-from tacl_peft.experiment.grown_nodes import available_nodes
-from tacl_peft.experiment.inputs import trained_on
 from tacl_peft.experiment.verdict import Clusters, gain, interval, outcome, resampled_scores
 from tacl_peft.model.loaded import AnswerOptions
-from tacl_peft.model.manifest import Manifest, digest_of_rows
 from tacl_peft.model.opening import SavedModel
 from tacl_peft.outputs import Against, Changed, Evaluation
-from tacl_peft.runs.grown import hashes_of
-from tacl_peft.runs.result import stages_behind
 from tacl_peft.views.tables import break_down
 
 
@@ -50,8 +42,9 @@ def evaluate_rows(
     origin = Origin(spec, objects, like=task)
     metric = choose_metric(task.name, spec.hints.metric or task.metric, task.kind.metrics())
     task = replace(task, metric=metric)
-    read = read_test(task, origin.to_score(), origin.hints)
-    unseen = _new_to(model, read, spec.name)
+    table, reading = from_annotations(origin.to_score(), origin.hints)
+    read = read_test(task, table, reading)
+    unseen = unseen_rows(model, read, spec.name)
     if older:
         if older.task.kind.name != task.kind.name:
             raise InputError(
@@ -60,8 +53,7 @@ def evaluate_rows(
             )
         # It may read other columns, so it reads the file for itself.
         old_task = with_other(older.task, task.other)
-        old_rows = read_like(old_task, *from_annotations(origin.to_score(), origin.hints))
-        old_rows = _new_to(older, old_rows, spec.name)
+        old_rows = unseen_rows(older, read_like(old_task, table, reading), spec.name)
         unseen = unseen.take(np.flatnonzero(np.isin(_lines(unseen), _lines(old_rows))))
         if not unseen:
             raise InputError(f"Between them, the two models trained on every row of {spec.name}.")
@@ -91,53 +83,6 @@ def evaluate_rows(
 
 def _lines(rows: Rows) -> np.ndarray:
     return np.asarray(rows.lines)
-
-
-def _new_to(model: SavedModel, rows: Rows, name: str) -> Rows:
-    return _new_to_its_node(model, _unseen_rows(model, rows, name), name)
-
-
-def _unseen_rows(model: SavedModel, rows: Rows, name: str) -> Rows:
-    """Leave out the rows that the model trained on. An export knows only its run's whole file."""
-    if isinstance(model.source, Manifest):
-        if digest_of_rows(map(row_hash, rows.texts)) in model.source.training_files:
-            raise InputError(
-                f"{model.path} was trained on {name}, so a score on it would be too high. Give it "
-                "other rows. Its card has its test score, and evaluate on its run leaves these out."
-            )
-        return rows
-    if (is_trained := trained_on(model.source, rows)) is None:
-        log.warning(
-            f"{model.path} is too old to record its rows. Any that it trained on are scored too."
-        )
-        return rows
-    if is_trained.all():
-        raise InputError(
-            f"{model.path} trained on every row of {name}, so none can score it. Give it other "
-            f"rows. For its test score: tacl-peft show {model.path}"
-        )
-    return rows.take(np.flatnonzero(~is_trained))
-
-
-def _new_to_its_node(model: SavedModel, rows: Rows, name: str) -> Rows:
-    """Leave out the rows that the model's grown node trained on, if it started from one."""
-    source, stages = model.source, stages_behind(model.source.result, model.source.pick)
-    if not (stages and stages[0].tasks[0].startswith(GROWN)):
-        return rows
-    folder = None if isinstance(source, Manifest) else source.config.grown
-    at_hand = available_nodes(
-        folder if isinstance(folder, Path) and folder.expanduser().is_dir() else True
-    )
-    first, nodes = stages[0], [node for node in at_hand if node.id == stages[0].node]
-    if not nodes:
-        log.warning(f"{first.tasks[0]} is not at hand. Any rows that it trained on are scored too.")
-        return rows
-    if (is_seen := nodes[0].has_seen(hashes_of(rows.texts)).any(0)).all():
-        raise InputError(
-            f"{model.path} starts from {first.tasks[0]}, which trained on every row of {name}. "
-            "Give it other rows."
-        )
-    return rows.take(np.flatnonzero(~is_seen))
 
 
 def _answers(

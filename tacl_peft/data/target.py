@@ -127,13 +127,13 @@ def load_target(
     else:
         origin = Origin(spec, objects)
         task, rows = read_task(spec.name, origin.train(), origin.hints)
-        tests = [(table, origin.hints) for table in [origin.validation()] if table]
+        tests = [from_annotations(table, origin.hints) for table in [origin.validation()] if table]
     if test_spec:
         given = Origin(test_spec, objects, like=task)
-        tests.append((given.to_score(), given.hints))
+        tests.append(from_annotations(given.to_score(), given.hints))
     keys, limit = keys_of(rows), spec.limit
     if added and limit:
-        test = read_like(task, *from_annotations(*tests[-1])) if tests else None
+        test = read_like(task, *tests[-1]) if tests else None
         rows, limit = _split(task, rows, test, limit, splitting).final_rows, None
     if added:
         task, rows = with_added(task, rows, added)

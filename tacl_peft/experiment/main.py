@@ -67,10 +67,9 @@ def _run(experiment: Experiment, parent: ParentAnswers | None) -> None:
     _keep_models(experiment, tuned[0], ship, winner, stages, size)
     if self_trains := bool(folds[0].unlabelled) and not size:
         status().phase = "Self-training"
-        student, rate = SelfTrained(tuned[0][teacher].candidate), tuned[0][teacher].rate
-        tuned[0] |= tune(run, folds[0], [student], [rate])
-        if student_wins(tuned[0][teacher].held_out, tuned[0][student.name].held_out):
-            ship = student.name
+        tuned[0] |= _tune_student(experiment, 0, tuned[0][teacher], tuned[0])
+        if student_wins(tuned[0][teacher].held_out, tuned[0][SelfTrained.name].held_out):
+            ship = SelfTrained.name
         _keep_models(experiment, tuned[0], ship, winner, stages, size)
 
     # The test rows, or else the outer folds, judge that choice.
@@ -81,8 +80,7 @@ def _run(experiment: Experiment, parent: ParentAnswers | None) -> None:
             candidates = _candidates(experiment, searches[n].winner, winner, size)
             tuned[n] = _tune_fold(experiment, n, candidates, rates[n], tuned[0])
             if self_trains:
-                student, rate = SelfTrained(tuned[n][teacher].candidate), tuned[n][teacher].rate
-                tuned[n] |= _tune_fold(experiment, n, [student], [rate], tuned[0])
+                tuned[n] |= _tune_student(experiment, n, tuned[n][teacher], tuned[0])
         finals |= _test(experiment, {n: tuned[n] for n in numbers}, size)
     status().phase = "Judging"
     rows = gather(target, [finals[n] for n in tested])
@@ -181,13 +179,19 @@ def _tune_fold(
     rates: Sequence[float],
     whole: Mapping[str, Tuned],
 ) -> dict[str, Tuned]:
-    """Tune an outer fold, if that can change a score. Else it shows the temperature that ships."""
-    if len(rates) > 1 or experiment.target.task.kind.several:
+    """Tune a fold. An outer one whose score that cannot change takes the `whole` pool's tuning."""
+    if not number or len(rates) > 1 or experiment.target.task.kind.several:
         return tune(experiment.run, experiment.folds[number], candidates, rates)
     return {
         c.name: replace(whole[c.name], candidate=c, rate=rates[0] * c.fine_tunes)
         for c in candidates
     }
+
+
+def _tune_student(
+    experiment: Experiment, number: int, teacher: Tuned, whole: Mapping[str, Tuned]
+) -> dict[str, Tuned]:
+    return _tune_fold(experiment, number, [SelfTrained(teacher.candidate)], [teacher.rate], whole)
 
 
 def _keep_models(

@@ -74,7 +74,7 @@ def _against_direct(result: Result) -> str:
         cause = "No curriculum beat direct fine-tuning in the search"
         if result.stopped and result.trials <= 1:
             cause = "The search had to stop before it tried a curriculum"
-        return f"{cause if result.strategy else 'No curriculum was given'}."
+        return f"{cause if result.strategy else 'No curriculum was tried'}."
     finding = {
         "better": "The curriculum is better than direct fine-tuning",
         "worse": "The curriculum is worse than direct fine-tuning",

@@ -92,7 +92,7 @@ def _multilabel_kind(column: LabelColumn, declared: tuple[str, ...]) -> Multilab
 
 def read_test(task: Task, table: Table, hints: Hints) -> Rows:
     """Read test rows, and warn of labels that training never saw."""
-    rows = read_like(task, *from_annotations(table, hints))
+    rows = read_like(task, table, hints)
     _check_unseen(task, rows, table.source)
     return rows
 

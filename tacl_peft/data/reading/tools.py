@@ -146,11 +146,8 @@ def _prodigy_answers(records: Sequence[Any]) -> list[tuple[int, tuple[Any, Any],
     accepted = {(r["_input_hash"], r.get("label")) for r in records if r["answer"] == "accept"}
     answers: dict[tuple[Any, Any], tuple[int, list[str]]] = {}
     for row, record in enumerate(records):
-        text, label, is_accepted = (
-            record["_input_hash"],
-            record.get("label"),
-            record["answer"] == "accept",
-        )
+        text, label = record["_input_hash"], record.get("label")
+        is_accepted = record["answer"] == "accept"
         if is_accepted and label is None:
             names = {option["id"]: option["text"] for option in record.get("options") or ()}
             labels = [key if type(key) is str else names[key] for key in record.get("accept") or ()]
