@@ -91,7 +91,9 @@ def _ship_sentence(result: Result) -> str:
         return f"Ship the {ship} model."
     if ship == "direct":
         return "Ship the direct model, as chosen on your training rows."
-    if ship in ("curriculum", SELF_TRAINED):
+    if ship == SELF_TRAINED:
+        return f"Ship the {ship} model, which was not clearly behind on your training rows."
+    if ship == "curriculum":
         return f"Ship the {ship} model, which was clearly ahead on your training rows."
     return f"Ship the {ship} model, the simplest that was not clearly behind on your training rows."
 
