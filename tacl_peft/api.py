@@ -30,7 +30,6 @@ from tacl_peft.outputs import (
 )
 from tacl_peft.runs.result import Comparison, MultitaskResult, Result
 from tacl_peft.searching.protocols import Graph, Probe, Strategy
-from tacl_peft.views.terminal import state_of
 
 if TYPE_CHECKING:
     from datasets import Dataset, DatasetDict
@@ -342,6 +341,7 @@ def show(run: PathName, *, quiet: bool = False) -> Result | MultitaskResult | No
     """Give the result of `run`, or None until it has one, and print it unless `quiet`."""
     from tacl_peft.runs.folder import RunFolder
     from tacl_peft.runs.journal import read_entries
+    from tacl_peft.views.terminal import state_of
 
     folder = RunFolder(Path(run))
     result = folder.result() if folder.is_finished() else None
@@ -447,7 +447,7 @@ def load(
     model: PathName, *, task: str | None = None, device: str = "auto", base: PathName | None = None
 ) -> Model:
     """Load the run or export `model` onto `device`. `task` and `base` are as for `export`."""
-    with reporting(quiet=True, verbose=False):
+    with reporting(quiet=True, verbose=False, libraries=_needs_torch(model)):
         saved = _saved(model, task, base)
         return Model(saved.load(device), AnswerOptions(None, saved.min_score))
 
@@ -498,7 +498,7 @@ def predict(  # type: ignore[misc]
     """
 
     def predictions() -> Iterator[Prediction]:
-        with reporting(quiet, verbose):
+        with reporting(quiet, verbose, libraries=_needs_torch(model)):
             from tacl_peft.commands.predict import predict_rows
 
             place = Path(output) if isinstance(output, str | PathLike) else output
@@ -579,6 +579,10 @@ def review(
         place = Path(output) if output else None
         asked = rows, unlabelled, target, test, place, hints, lines
         return review_run(Path(run), *asked, device, _named(base), force)
+
+
+def _needs_torch(model: PathName) -> bool:
+    return not Path(model, "model.onnx").exists()
 
 
 def _saved(model: PathName, task: str | None, base: PathName | None) -> "SavedModel":

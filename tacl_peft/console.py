@@ -9,7 +9,7 @@ import threading
 import time
 from collections.abc import Iterable, Iterator, Sized
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Never, TypeVar
 
 from tqdm import tqdm
@@ -40,6 +40,22 @@ def duration(seconds: float) -> str:
 
 
 @dataclass
+class RowCount:
+    """The progress of a prediction."""
+
+    total: int | None = None  # unknown for a pipe
+    done: int = 0
+    started: float = field(default_factory=time.monotonic)
+
+    def words(self) -> str:
+        rate = self.done / max(time.monotonic() - self.started, 1e-3)
+        if not self.total:
+            return f"Predicted {self.done:,} rows, {rate:,.0f} a second"
+        left = duration(max(0, self.total - self.done) / rate)
+        return f"Predicted {self.done:,} of {self.total:,} rows, {rate:,.0f} a second, {left} left"
+
+
+@dataclass
 class Status:
     """The progress of a call. A terminal keeps it in view, and a log gets it after each silence."""
 
@@ -48,6 +64,12 @@ class Status:
     step: str = ""  # of the loop that is running; a terminal has a bar for that
     best: str = ""
     ends: float = math.inf  # by `time.monotonic`
+    rows: RowCount | None = None  # set by a command that predicts
+
+    def count_rows(self, rows: int) -> None:
+        if self.rows and rows:
+            self.rows.done += rows
+            self.step = self.rows.words()
 
     def line(self) -> str:
         left = self.ends - time.monotonic()
@@ -109,7 +131,7 @@ class _Console(logging.Handler):
     def _keep_showing(self) -> None:
         while self.status.is_shown and not self._ended.wait(_TICK):
             line = self.status.line()
-            if sys.stderr.isatty() and self.status.phase:
+            if sys.stderr.isatty() and (self.status.phase or self.status.rows):
                 if self._bar is None:
                     self._bar = tqdm(bar_format="{desc}", leave=False, dynamic_ncols=True)
                 self._bar.set_description_str(line)
@@ -118,6 +140,16 @@ class _Console(logging.Handler):
                 if self.status.phase or line != self._last_line:
                     log.info(line)
                 self._last_line = line
+
+
+@contextmanager
+def muted() -> Iterator[None]:
+    """Drop our log within this block."""
+    before, log.disabled = log.disabled, True
+    try:
+        yield
+    finally:
+        log.disabled = before
 
 
 @contextmanager

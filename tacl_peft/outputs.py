@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 FormatName = Literal["merged", "adapter", "encoder", "onnx", "onnx-int8"]
+SIMILAR_ROWS = 3  # that `predict --explain` gives
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,7 @@ class Quantised:
     metric: str | None = None
     scores: list[float] = field(default_factory=list)  # none on rows that it `trained_on`
     trained_on: bool = False  # as it is unless the test rows were given
+    by_token: bool = False  # whether it rounds each token alone; format 1 rounded a batch as one
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ import numpy as np
 
 from tacl_peft.commands.predict import warn_of_cut_rows
 from tacl_peft.commands.unseen_rows import unseen_rows
+from tacl_peft.console import RowCount, status
 from tacl_peft.data.kinds import with_classes
 from tacl_peft.data.labels import check_occurs, in_classes, with_other
 from tacl_peft.data.loading import Origin
@@ -94,6 +95,7 @@ def _answers(
     """
     classifier, answers = model.load(device), answers.with_default(model.min_score)
     warn_of_cut_rows(classifier.count_cut(rows.texts))
+    status().rows = RowCount(len(rows))
     logits = classifier.logits(rows.texts)
     if task.kind.several:
         return rows, answers.labels_given(task, logits), None

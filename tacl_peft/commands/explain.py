@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from sklearn.preprocessing import normalize
 
+from tacl_peft.console import status
 from tacl_peft.data.task import LabelledRow, Texts, as_shown
 from tacl_peft.engine.hardware import choose_device
 from tacl_peft.errors import InputError
@@ -12,10 +13,8 @@ from tacl_peft.experiment.inputs import read_again
 from tacl_peft.model.manifest import Manifest
 from tacl_peft.model.opening import SavedModel
 from tacl_peft.model.predictors import Unmerged
-from tacl_peft.outputs import Similar
+from tacl_peft.outputs import SIMILAR_ROWS, Similar
 from tacl_peft.runs.rows import read_rows
-
-SIMILAR_ROWS = 3
 
 
 class Explainer:
@@ -45,6 +44,7 @@ class Explainer:
         if not texts:
             return self.predictor.logits(texts), []
         logits, vectors = self.predictor.encode(texts)
+        status().count_rows(len(texts))
         return logits, [self._nearest(vector) for vector in normalize(vectors - self._centre)]
 
     def _nearest(self, vector: np.ndarray) -> tuple[Similar, ...]:

@@ -3,6 +3,7 @@
 import os
 from dataclasses import replace
 from pathlib import Path
+from types import MappingProxyType
 
 from safetensors import SafetensorError
 
@@ -12,9 +13,9 @@ from tacl_peft.data.leaks import row_hash
 from tacl_peft.engine.hardware import fresh_torch
 from tacl_peft.errors import InputError, TaclError, check_known, first_line
 from tacl_peft.files import follow_umask, new_output, shareable, write_text
-from tacl_peft.model.formats import CPU
+from tacl_peft.model.formats import CPU, Adapter, Encoder, Merged
 from tacl_peft.model.manifest import MANIFEST, Manifest, digest_of_rows
-from tacl_peft.model.opening import FORMATS
+from tacl_peft.model.onnx_formats import Onnx, OnnxInt8
 from tacl_peft.model.predictors import check_alike
 from tacl_peft.model.run_model import RunModel
 from tacl_peft.outputs import Export, FormatName, Threshold
@@ -22,6 +23,16 @@ from tacl_peft.runs.identity import Unfinished
 from tacl_peft.runs.records import write_record
 from tacl_peft.runs.result import MultitaskResult, Result, stages_behind
 from tacl_peft.views.wording import OPTIMISTIC, render
+
+FORMATS = MappingProxyType(
+    {
+        "merged": Merged(),
+        "adapter": Adapter(),
+        "encoder": Encoder(),
+        "onnx": Onnx(),
+        "onnx-int8": OnnxInt8(),
+    }
+)
 
 
 @fresh_torch()
@@ -56,7 +67,7 @@ def write_export(
             raise TaclError(f"Cannot write {output}: {first_line(error)}") from error
         form.write_tokenizer(base.tokenizer, folder)
         difference = check_alike(*form.to_compare(model, folder))
-        quantised, threshold = form.shrink(model, folder), None
+        quantised, threshold = form.finish(model, folder), None
         if min_accuracy is not None:
             threshold = _threshold(model, name, folder, min_accuracy)
         manifest = Manifest(

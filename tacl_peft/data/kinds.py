@@ -143,9 +143,8 @@ class Classification(Kind):
         return logits.argmax(1)
 
     def probabilities(self, logits: np.ndarray) -> np.ndarray:
-        from scipy.special import softmax
-
-        return softmax(logits, axis=1)
+        odds = np.exp(logits - logits.max(1, keepdims=True))  # scipy would delay a first answer
+        return odds / odds.sum(1, keepdims=True)
 
     def claims(self, logits: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return self.probabilities(logits).max(1), self.decide(logits) == labels
@@ -205,9 +204,7 @@ class Multilabel(Kind):
         return (logits > 0).astype(np.int8)
 
     def probabilities(self, logits: np.ndarray) -> np.ndarray:
-        from scipy.special import expit
-
-        return expit(logits)
+        return np.exp(-np.logaddexp(0, -logits))
 
     def claims(self, logits: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return self.probabilities(logits).ravel(), labels[:, : self.outputs].ravel() > 0

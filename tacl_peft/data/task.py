@@ -5,6 +5,7 @@ import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from tacl_peft.data.kinds import Kind, Label, Regression, with_classes
 from tacl_peft.data.leaks import first_equal, near_copy_groups, row_key
 from tacl_peft.data.metrics import METRICS
 from tacl_peft.data.spellings import class_key
+from tacl_peft.errors import InputError, suggest
 
 Texts = tuple[str, ...]  # one text, or a pair
 
@@ -131,3 +133,13 @@ class Rows:
         for texts in self.texts:
             digest.update(json.dumps(texts).encode())
         return digest.hexdigest()[:32]
+
+
+def choose_task(path: Path, tasks: Sequence[Task], name: str | None) -> int:
+    """Give a task's number, among those of the run or export at `path`."""
+    names = [task.name for task in tasks]
+    if name is None and len(names) > 1:
+        raise InputError(f"{path} has several tasks: {', '.join(names)}. Choose one with --task.")
+    if name is not None and name not in names:
+        raise InputError(f"{path} has no task {name!r}. {suggest(name, names)}")
+    return 0 if name is None else names.index(name)

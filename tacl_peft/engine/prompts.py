@@ -3,11 +3,11 @@
 import copy
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from tokenizers.processors import TemplateProcessing
+from tokenizers import Tokenizer
 from transformers import PreTrainedTokenizerFast
 from transformers.utils import cached_file
 
@@ -57,15 +57,18 @@ def with_prefix(tokenizer: Any, ids: Sequence[int], purpose: str, instead: str) 
     backend.no_truncation()
     word = tokenizer.unk_token or "a"
     single, pair = backend.encode(word), backend.encode(word, word)
-    backend.post_processor = TemplateProcessing(
-        single=_template(single, ids),
-        pair=_template(pair, ids),
-        special_tokens=[
-            {"id": f"t{token}", "ids": [token], "tokens": [backend.id_to_token(token)]}
-            for token in sorted({*ids, *single.ids, *pair.ids})
-        ],
-    )
-    return generic(backend, tokenizer)
+    names = {token: backend.id_to_token(token) for token in sorted({*ids, *single.ids, *pair.ids})}
+    # transformers.js takes a piece's name for its token. Only in JSON can that be one such as ":".
+    processor = {
+        "type": "TemplateProcessing",
+        "single": _template(single, ids, names),
+        "pair": _template(pair, ids, names),
+        "special_tokens": {
+            name: {"id": name, "ids": [token], "tokens": [name]} for token, name in names.items()
+        },
+    }
+    edited = json.loads(backend.to_str()) | {"post_processor": processor}
+    return generic(Tokenizer.from_str(json.dumps(edited)), tokenizer)
 
 
 def generic(backend: Any, like: Any) -> Any:
@@ -78,12 +81,16 @@ def generic(backend: Any, like: Any) -> Any:
     )
 
 
-def _template(sample: Any, ids: Sequence[int]) -> list[str]:
+def _template(sample: Any, ids: Sequence[int], names: Mapping[int, str]) -> list[dict[str, Any]]:
     """Reconstruct the template that produced `sample`, with `ids` before its first text."""
-    pieces: list[str] = []
+
+    def special(token: int, segment: int) -> dict[str, Any]:
+        return {"SpecialToken": {"id": names[token], "type_id": segment}}
+
+    pieces: list[dict[str, Any]] = []
     for token, segment, text in zip(sample.ids, sample.type_ids, sample.sequence_ids, strict=True):
         if text is None:
-            pieces.append(f"t{token}:{segment}")
-        elif (piece := f"${'AB'[text]}:{segment}") not in pieces:
-            pieces += [piece] if text else [*(f"t{added}:{segment}" for added in ids), piece]
+            pieces.append(special(token, segment))
+        elif (piece := {"Sequence": {"id": "AB"[text], "type_id": segment}}) not in pieces:
+            pieces += [piece] if text else [*(special(added, segment) for added in ids), piece]
     return pieces

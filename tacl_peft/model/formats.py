@@ -18,8 +18,9 @@ from tacl_peft.engine.heads import head_of, native_pooling, set_stock_pooling, w
 from tacl_peft.engine.prompts import generic
 from tacl_peft.errors import InputError
 from tacl_peft.files import shareable
+from tacl_peft.model.loaded import Predictor
 from tacl_peft.model.manifest import Manifest
-from tacl_peft.model.predictors import UNCLEAN, Classifier, Predictor, Unmerged
+from tacl_peft.model.predictors import UNCLEAN, Classifier, Unmerged
 from tacl_peft.model.run_model import RunModel, attach_head, label_options
 from tacl_peft.model.snippets import classifying
 from tacl_peft.outputs import Quantised
@@ -51,9 +52,12 @@ class Merged:
         if settings.get("tokenizer_class") == "TokenizersBackend":
             settings["tokenizer_class"] = "PreTrainedTokenizerFast"
             path.write_text(json.dumps(settings, indent=2) + "\n", encoding="utf-8")
+        # text-embeddings-inference cuts texts by this file, and else at the base's positions.
+        length = json.dumps({"max_seq_length": tokenizer.model_max_length})
+        (folder / "sentence_bert_config.json").write_text(length + "\n", encoding="utf-8")
 
-    def shrink(self, model: RunModel, folder: Path) -> Quantised | None:
-        """Make the checked folder smaller, and say what that cost."""
+    def finish(self, model: RunModel, folder: Path) -> Quantised | None:
+        """Change the folder once it has passed its check. If that rounds it, say at what cost."""
         return None
 
     def load(

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 
@@ -14,8 +14,16 @@ from tacl_peft.data.task import Task, Texts
 from tacl_peft.errors import InputError
 from tacl_peft.outputs import Prediction
 
-if TYPE_CHECKING:  # so that `import tacl_peft` loads no torch
-    from tacl_peft.model.predictors import Predictor
+
+class Predictor(Protocol):
+    @property
+    def task(self) -> Task: ...
+
+    def logits(self, texts: Sequence[Texts]) -> np.ndarray:
+        """Give [rows, outputs]."""
+
+    def count_cut(self, texts: Sequence[Texts]) -> int:
+        """Count the rows that are longer than the model reads."""
 
 
 @dataclass(frozen=True)
@@ -81,7 +89,7 @@ class Model:
     `texts` is a string, a list, an array, a Series, pairs or a DataFrame. A string is one row.
     """
 
-    def __init__(self, predictor: "Predictor", answers: AnswerOptions) -> None:
+    def __init__(self, predictor: Predictor, answers: AnswerOptions) -> None:
         self._predictor, self._answers, self._task = predictor, answers, predictor.task
 
     @property

@@ -6,8 +6,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from transformers.utils import cached_file
-
 from tacl_peft.outputs import FormatName, Quantised, Threshold
 from tacl_peft.runs.identity import Unfinished
 from tacl_peft.runs.records import StoredTask, read_record
@@ -37,6 +35,8 @@ def digest_of_rows(hashes: Iterable[str]) -> str:
 
 def is_classifier(model: str, revision: str | None) -> bool:
     """Say whether a folder or a Hub model is an export of ours that has a head."""
+    from transformers.utils import cached_file
+
     try:
         path = cached_file(os.path.expanduser(model), MANIFEST, revision=revision)  # noqa: PTH111
     except OSError:  # most models have none

@@ -1,31 +1,23 @@
-"""Opening the model in a run or in an export, ready to predict."""
+"""Opening the model in a run or in an export, ready to predict.
 
+torch is imported only where it is needed, so that an ONNX export answers at once.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from types import MappingProxyType
+from typing import TYPE_CHECKING
 
-import torch
-
-from tacl_peft.data.task import Task
-from tacl_peft.engine.hardware import choose_device, fresh_torch
-from tacl_peft.engine.memory import moving_to
+from tacl_peft.console import log
+from tacl_peft.data.task import Task, choose_task
 from tacl_peft.errors import InputError, TaclError, first_line
-from tacl_peft.model.formats import Adapter, Encoder, Merged
+from tacl_peft.model.loaded import Predictor
 from tacl_peft.model.manifest import MANIFEST, Manifest
-from tacl_peft.model.onnx_formats import Onnx, OnnxInt8
-from tacl_peft.model.predictors import Classifier, Predictor, Unmerged
-from tacl_peft.model.run_model import RunModel, choose_task, location_of
-from tacl_peft.runs.folder import RunFolder
+from tacl_peft.model.onnx_session import BATCH_TOKENS, Session
 from tacl_peft.runs.records import read_record
 
-FORMATS = MappingProxyType(
-    {
-        "merged": Merged(),
-        "adapter": Adapter(),
-        "encoder": Encoder(),
-        "onnx": Onnx(),
-        "onnx-int8": OnnxInt8(),
-    }
-)
+if TYPE_CHECKING:
+    from tacl_peft.model.run_model import RunModel
 
 
 class SavedModel:
@@ -35,54 +27,75 @@ class SavedModel:
     """
 
     def __init__(self, path: Path, task: str | None, base: str | None) -> None:
-        self.path, self._base, folder = path, base, RunFolder(path)
+        self.path, self._base = path, base
         self.source: RunModel | Manifest
-        if folder.exists() or folder.has_only_a_draft():
-            self.source, self.files = RunModel(path, None, task, base), folder.files()
-            self.min_score = None
-        else:
-            self.source, self.files = _read_manifest(path), [path / MANIFEST]
+        if (path / MANIFEST).is_file():
+            self.source, self.files = _read_manifest(path, base), [path / MANIFEST]
             choose_task(path, [self.source.task], task)
             self.min_score = self.source.threshold.min_score if self.source.threshold else None
+        else:
+            self.source = _read_run(path, task, base)
+            self.files, self.min_score = self.source.run.files(), None
         self.task: Task = self.source.task
 
-    @fresh_torch()
     def load(self, device_name: str) -> Predictor:
-        device = choose_device(device_name)
-        if isinstance(self.source, Manifest):
-            return self._load_export(self.source, device)
-        self.source.warn_if_a_draft()
-        if self.source.view.variant.texts_apart:
-            return Unmerged(self.source, device)
-        merged = self.source.merged()
-        with moving_to(device):
-            return Classifier(self.task, merged.model.to(device), merged.tokenizer)
+        if not (isinstance(self.source, Manifest) and self.source.layout.startswith("onnx")):
+            return self._load_in_torch(device_name)
+        if device_name not in ("auto", "cpu"):
+            log.warning(f"An ONNX export runs on the CPU. For {device_name}, export as merged.")
+        # A graph that rounds a whole batch as one gets a row at a time.
+        is_batched = not self.source.quantised or self.source.quantised.by_token
+        with _reading(self.path):
+            return Session(self.path, self.task, BATCH_TOKENS if is_batched else 1)
 
-    def _load_export(self, manifest: Manifest, device: torch.device) -> Predictor:
-        path, form, base = self.path, FORMATS[manifest.layout], self._base
-        if base and not form.needs_base:
-            raise InputError(
-                f"--base is for a run or an adapter, and {path} is whole. Leave it out."
-            )
-        if base:
-            base = location_of(base)
-        elif manifest.base_folder:
-            base = str((path / manifest.base_folder).resolve())
-        try:
+    def _load_in_torch(self, device_name: str) -> Predictor:
+        from tacl_peft.engine.hardware import choose_device, fresh_torch
+        from tacl_peft.engine.memory import moving_to
+        from tacl_peft.model.formats import Adapter, Merged
+        from tacl_peft.model.predictors import Classifier, Unmerged
+        from tacl_peft.model.run_model import location_of
+
+        with fresh_torch():
+            source, device = self.source, choose_device(device_name)
+            if isinstance(source, Manifest):
+                base = source.base_folder and str((self.path / source.base_folder).resolve())
+                base = location_of(self._base) if self._base else base
+                form = Adapter() if source.layout == "adapter" else Merged()
+                with _reading(self.path), moving_to(device):
+                    return form.load(self.path, self.task, device, base)
+            source.warn_if_a_draft()
+            if source.view.variant.texts_apart:
+                return Unmerged(source, device)
+            merged = source.merged()
             with moving_to(device):
-                return form.load(path, manifest.task, device, base)
-        except TaclError:
-            raise
-        except Exception as error:  # the Hub client and each file format raise their own kinds
-            message = f"Cannot load {path}: {first_line(error)}\nExport it again."
-            raise InputError(message) from error
+                return Classifier(self.task, merged.model.to(device), merged.tokenizer)
 
 
-def _read_manifest(path: Path) -> Manifest:
-    if not (path / MANIFEST).is_file():
+@contextmanager
+def _reading(export: Path) -> Iterator[None]:
+    try:
+        yield
+    except TaclError:
+        raise
+    except Exception as error:  # the Hub client and each file format raise their own kinds
+        raise InputError(f"Cannot load {export}: {first_line(error)}\nExport it again.") from error
+
+
+def _read_manifest(path: Path, base: str | None) -> Manifest:
+    manifest = read_record(path / MANIFEST, Manifest)
+    if manifest.layout == "encoder":
+        raise InputError(f"{path} is an encoder, with no head. Export with --format merged.")
+    if base and manifest.layout != "adapter":
+        raise InputError(f"--base is for a run or an adapter, and {path} is whole. Leave it out.")
+    return manifest
+
+
+def _read_run(path: Path, task: str | None, base: str | None) -> "RunModel":
+    from tacl_peft.model.run_model import RunModel
+    from tacl_peft.runs.folder import RunFolder
+
+    folder = RunFolder(path)
+    if not (folder.exists() or folder.has_only_a_draft()):
         fault = f"has neither run.json nor {MANIFEST}" if path.is_dir() else "is not a folder"
         raise InputError(f"{path} {fault}. Give the folder of a run or an export.")
-    manifest = read_record(path / MANIFEST, Manifest)
-    if not FORMATS[manifest.layout].has_head:
-        raise InputError(f"{path} is an encoder, with no head. Export with --format merged.")
-    return manifest
+    return RunModel(path, None, task, base)

@@ -1,13 +1,13 @@
 """A stock model and the run's own, and the check that they answer alike."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import torch
 
-from tacl_peft.console import progress
+from tacl_peft.console import status
 from tacl_peft.data.reading.table import text_of
 from tacl_peft.data.task import Task, Texts
 from tacl_peft.engine.hardware import fresh_torch
@@ -15,39 +15,13 @@ from tacl_peft.engine.heads import logits_of
 from tacl_peft.engine.loop import Engine
 from tacl_peft.engine.text_fit import as_inputs, count_cut
 from tacl_peft.errors import TaclError
+from tacl_peft.model.loaded import Predictor
 from tacl_peft.model.run_model import RunModel
 
-BATCH = 32
+_BATCH_ROWS = 32
 UNCLEAN = (" Good. ", "\tWhy\r\nnot?\rSay.\n", "\N{NO-BREAK SPACE}cafe\N{COMBINING ACUTE ACCENT}")
 _BATCH_CHARACTERS = 32_000  # since attention over long texts takes memory by their square
 _TOLERANCE = 1e-3  # relative to the largest logit, or to 1; float error is near 1e-5
-
-
-class Predictor(Protocol):
-    @property
-    def task(self) -> Task: ...
-
-    def logits(self, texts: Sequence[Texts]) -> np.ndarray:
-        """Give [rows, outputs]."""
-
-    def count_cut(self, texts: Sequence[Texts]) -> int:
-        """Count the rows that are longer than the model reads."""
-
-
-def in_batches(
-    task: Task, texts: Sequence[Texts], size: int, logits: Callable[[list[Any]], np.ndarray]
-) -> np.ndarray:
-    """Give all the rows' `logits`. Texts that are alike in length go together, to save padding."""
-    lengths = np.array([sum(map(len, row)) for row in texts], int)
-    order, batches, start = np.argsort(-lengths, kind="stable"), [], 0
-    while start < len(order):
-        fitting = np.clip(_BATCH_CHARACTERS // (lengths[order[start]] + 1), 1, size)
-        batches.append(order[start : start + fitting])
-        start += fitting
-    outputs = np.zeros((len(texts), task.kind.outputs), np.float32)
-    for rows in progress(batches, "Predicting", "batch"):
-        outputs[rows] = logits(as_inputs([texts[row] for row in rows]))
-    return outputs
 
 
 @dataclass(frozen=True)
@@ -59,7 +33,17 @@ class Classifier:
     tokenizer: Any
 
     def logits(self, texts: Sequence[Texts]) -> np.ndarray:
-        return in_batches(self.task, texts, BATCH, self._logits)
+        """Batch texts that are alike in length, to save padding."""
+        lengths = np.array([sum(map(len, row)) for row in texts], int)
+        order, start = np.argsort(-lengths, kind="stable"), 0
+        logits = np.zeros((len(texts), self.task.kind.outputs), np.float32)
+        while start < len(order):
+            fitting = np.clip(_BATCH_CHARACTERS // (lengths[order[start]] + 1), 1, _BATCH_ROWS)
+            rows = order[start : start + fitting]
+            logits[rows] = self._logits(as_inputs([texts[row] for row in rows]))
+            status().count_rows(len(rows))
+            start += fitting
+        return logits
 
     def count_cut(self, texts: Sequence[Texts]) -> int:
         return count_cut(texts, self.tokenizer)
@@ -82,7 +66,9 @@ class Unmerged:
         if not texts:
             return np.zeros((0, self.task.kind.outputs), np.float32)
         examples = self._view.tokenize(self.engine.base, texts)
-        return self._view.logits(self.engine, self.weights, examples)
+        logits = self._view.logits(self.engine, self.weights, examples)
+        status().count_rows(len(texts))
+        return logits
 
     @fresh_torch()
     def encode(self, texts: Sequence[Texts]) -> tuple[np.ndarray, np.ndarray]:

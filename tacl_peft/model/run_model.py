@@ -1,6 +1,5 @@
 """One of a run's models, and its way into a stock `transformers` model."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -11,12 +10,12 @@ from torch import nn
 from tacl_peft.config.resolve import resolve_config
 from tacl_peft.config.schema import Config
 from tacl_peft.console import log
-from tacl_peft.data.task import Task
+from tacl_peft.data.task import Task, choose_task
 from tacl_peft.engine import adapters, task_vectors
 from tacl_peft.engine.base import Base, load_base
 from tacl_peft.engine.heads import HeadAnatomy, set_stock_pooling, stock_head
 from tacl_peft.engine.job import Lora, Pooling, Recipe, Weights
-from tacl_peft.errors import InputError, check_known, suggest
+from tacl_peft.errors import InputError, check_known
 from tacl_peft.model.task_view import TaskView
 from tacl_peft.model.variants import VARIANTS
 from tacl_peft.runs.folder import RunFolder
@@ -175,16 +174,6 @@ def location_of(base: str) -> str:
     """Give the absolute path of a `--base` that is on disk, or else its Hub name."""
     folder = Path(base).expanduser()
     return str(folder.resolve()) if folder.exists() else base
-
-
-def choose_task(path: Path, tasks: Sequence[Task], name: str | None) -> int:
-    """Give a task's number, among those of the run or export at `path`."""
-    names = [task.name for task in tasks]
-    if name is None and len(names) > 1:
-        raise InputError(f"{path} has several tasks: {', '.join(names)}. Choose one with --task.")
-    if name is not None and name not in names:
-        raise InputError(f"{path} has no task {name!r}. {suggest(name, names)}")
-    return 0 if name is None else names.index(name)
 
 
 def label_options(task: Task) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from tacl_peft.console import log, printable
-from tacl_peft.data.reading.separated import looks_like_formula
+from tacl_peft.data.reading.formulas import looks_like_formula
 from tacl_peft.errors import InputError, first_line
 from tacl_peft.files import new_output
 from tacl_peft.views.tables import cell_text, csv_cell

@@ -10,8 +10,8 @@ import numpy as np
 
 from tacl_peft.console import one_line
 from tacl_peft.data.metrics import widened
+from tacl_peft.data.reading.formulas import escape_formula
 from tacl_peft.data.reading.label_kind import SEPARATORS
-from tacl_peft.data.reading.separated import escape_formula
 from tacl_peft.outputs import ClassScore
 
 

@@ -1,4 +1,4 @@
-"""Read CSV, TSV and one-text-per-line files, and escape cells that look like formulas."""
+"""Read CSV, TSV and one-text-per-line files."""
 
 import csv
 import io
@@ -15,6 +15,7 @@ from clevercsv.dialect import SimpleDialect
 
 from tacl_peft.console import log
 from tacl_peft.data.reading.columns import Hints
+from tacl_peft.data.reading.formulas import unescape_formula
 from tacl_peft.data.reading.grid import Record, is_sentence, read_grid
 from tacl_peft.data.reading.table import MAX_CELL_CHARACTERS, Table, in_chunks, too_long
 from tacl_peft.errors import InputError
@@ -22,9 +23,6 @@ from tacl_peft.errors import InputError
 Shapes = set[tuple[int, str]]  # (column index, a short cell with every digit replaced by 0)
 _SAMPLE_ROWS, _SAMPLE_CHARACTERS = 200, 200_000
 _ONE_COLUMN = SimpleDialect("\0", '"', "")  # never splits: NULs are removed before parsing
-# Both skip leading apostrophes, so that unescaping removes exactly the one that escaping added.
-_FORMULA = re.compile(r"'*(\s*[=+\-@]|[\t\r])")
-_NUMBER = re.compile(r"'*\s*[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?\s*")
 
 
 def read_separated(lines: Iterator[str], source: str, suffix: str, hints: Hints) -> Iterator[Table]:
@@ -203,15 +201,3 @@ def _hides_rows(cells: Sequence[str], separator: str, known: Shapes) -> bool:
         if 2 * matching >= len(lines) - 1 > 0 or unspaced == len(lines) - 1 > 2:
             return True
     return False
-
-
-def looks_like_formula(cell: str) -> bool:
-    return bool(_FORMULA.match(cell)) and not _NUMBER.fullmatch(cell)
-
-
-def escape_formula(cell: str) -> str:
-    return f"'{cell}" if looks_like_formula(cell) else cell
-
-
-def unescape_formula(cell: str) -> str:
-    return cell[1:] if cell.startswith("'") and looks_like_formula(cell) else cell
