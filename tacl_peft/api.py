@@ -337,16 +337,20 @@ def grow(
         return grow_nodes(path, flags, settings or {}, Path(output), force)
 
 
-def show(run: PathName, *, quiet: bool = False) -> Result | MultitaskResult | None:
-    """Give the result of `run`, or None until it has one, and print it unless `quiet`."""
+def show(
+    run: PathName, *, quiet: bool = False, verbose: bool = False
+) -> Result | MultitaskResult | None:
+    """Give the result of `run`, or None until it has one, and print it unless `quiet`.
+
+    `verbose` adds the settings, the licences and the cost.
+    """
     from tacl_peft.runs.folder import RunFolder
-    from tacl_peft.runs.journal import read_entries
-    from tacl_peft.views.terminal import state_of
+    from tacl_peft.views.summary import state_of
 
     folder = RunFolder(Path(run))
     result = folder.result() if folder.is_finished() else None
     if not quiet:
-        print(printable(state_of(str(run), result, read_entries(folder.journal))))
+        print(printable(state_of(Path(run), result, verbose)))
     return result
 
 

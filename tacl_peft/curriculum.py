@@ -14,6 +14,8 @@ DEFAULT_SOURCES = (  # the group `default`
     *("go_emotions", "dbpedia", "sib", "dstc_insurance", "dstc_business_bank", "dstc_retail_bank"),
 )
 _MANY_TASKS = re.compile(r"(\+[^\s+(),]+){5,}")
+_OF_NAMES = re.compile(rf"\b{NAMES}\+([^\s(),]+)")
+_GROWN = re.compile(rf"\b{GROWN}([^\s(),]+)")
 
 
 @dataclass(frozen=True)
@@ -52,8 +54,14 @@ def spell(curriculum: Curriculum, steps: bool = False) -> str:
 
 
 def brief(text: str) -> str:
-    """Shorten each stage of many tasks, as to `names+14 tasks`, in a text for people to read."""
-    return _MANY_TASKS.sub(lambda match: f"+{match[0].count('+')} tasks", text)
+    """Put the stages in a text into words, as `label names of 14 tasks`, for people to read."""
+    text = _OF_NAMES.sub(lambda match: f"label names of {_tasks(match[1].split('+'))}", text)
+    text = _MANY_TASKS.sub(lambda match: f" and {match[0].count('+')} more tasks", text)
+    return _GROWN.sub(r"pre-trained \1 adapter", text)
+
+
+def _tasks(names: list[str]) -> str:
+    return " and ".join(names) if len(names) < 3 else f"{len(names)} tasks"
 
 
 def prefixes(curriculum: Curriculum) -> list[Curriculum]:

@@ -1,6 +1,7 @@
 import io
 import sys
 import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -34,5 +35,17 @@ def test_the_status_shows_while_one_long_call_is_silent(monkeypatch, is_terminal
 
 
 def test_a_stage_of_many_tasks_is_spelt_briefly():
-    stages = Stage(("names", *"abcde"), 64), Stage(("a", "b"))
-    assert brief(spell(stages, steps=True)) == "names+5 tasks [64 steps] > a+b"
+    stages = Stage(("names", *"abcde"), 64), Stage(("a", "b")), Stage(("grown:c",))
+    words = "label names of 5 tasks [64 steps] > a+b > pre-trained c adapter"
+    assert brief(spell(stages, steps=True)) == words
+
+
+@pytest.mark.parametrize(
+    ("total", "words"), [(None, "600 rows, 10 a second"), (6000, "9 min left")]
+)
+def test_a_prediction_shows_its_rows_rate_and_time_left(monkeypatch, total, words):
+    monkeypatch.setattr(console, "time", SimpleNamespace(monotonic=lambda: 60.0))
+    status = console.Status(rows=console.RowCount(total, started=0.0))
+    for _ in range(3):
+        status.count_rows(200)
+    assert status.line().endswith(words) and status.line().startswith("Predicted 600 ")

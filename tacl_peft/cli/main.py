@@ -6,6 +6,9 @@ import json
 import signal
 import sys
 from collections import deque
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
 from typing import Any, get_args
 
 import click
@@ -58,6 +61,13 @@ def main() -> None:
         sys.stdout.reconfigure(encoding="utf-8")  # a Windows pipe would fail on most scripts
 
 
+def _summary(arguments: dict[str, Any]) -> Callable[[Any], str]:
+    """Give the function that describes the result of a command with these arguments."""
+    from tacl_peft.views.summary import summary  # and so pydantic, which would slow `--help`
+
+    return partial(summary, Path(arguments["output"]), verbose=arguments["verbose"])
+
+
 @main.command()
 @options.target
 @options.listed("--tasks", "TASK,...", "Sources to train on, beside the grown nodes.")
@@ -84,7 +94,9 @@ def search(as_json: bool, **arguments: Any) -> None:
     tacl-peft search configs/paper-six-tasks.yaml --target rte -o runs/rte
     """
     outcome = api.search(**arguments)
-    answer_once(outcome, as_json, terminal.plan_table if arguments["dry_run"] else terminal.summary)
+    answer_once(
+        outcome, as_json, terminal.plan_table if arguments["dry_run"] else _summary(arguments)
+    )
 
 
 @main.command()
@@ -100,7 +112,7 @@ def train(as_json: bool, **arguments: Any) -> None:
     tacl-peft train --target rte@128 --curriculum mnli@4096 -o runs/rte
     tacl-peft train --from runs/tickets --add next.xlsx -o runs/tickets-2
     """
-    answer_once(api.train(**arguments), as_json, terminal.summary)
+    answer_once(api.train(**arguments), as_json, _summary(arguments))
 
 
 @main.command()
@@ -122,7 +134,7 @@ def multitask(as_json: bool, **arguments: Any) -> None:
     tacl-peft multitask --tasks topics.csv,urgency.csv -o runs/both
     tacl-peft export runs/both --task urgency -o model
     """
-    answer_once(api.multitask(**arguments), as_json, terminal.summary)
+    answer_once(api.multitask(**arguments), as_json, _summary(arguments))
 
 
 @main.command()
@@ -161,13 +173,14 @@ def grow(as_json: bool, **arguments: Any) -> None:
 @main.command()
 @click.argument("run")
 @options.as_json
-def show(run: str, as_json: bool) -> None:
+@click.option("-v", "--verbose", is_flag=True, help="Also the settings, licences and cost.")
+def show(run: str, as_json: bool, verbose: bool) -> None:
     """Print a run's verdict, scores, cost and tree, also while it goes on.
 
     \b
     tacl-peft show runs/rte
     """
-    result = api.show(run, quiet=as_json)
+    result = api.show(run, quiet=as_json, verbose=verbose)
     if as_json:
         say(result.to_json() if result else "null")
 
@@ -352,7 +365,7 @@ def demo(as_json: bool, **arguments: Any) -> None:
     tacl-peft demo -o runs/demo
     """
     done = api.demo(**arguments)
-    answer_once(done.result, as_json, terminal.summary)
+    answer_once(done.result, as_json, _summary(arguments))
     if as_json:
         return
     say(f"\nExported to {done.export}, which labels new texts:")

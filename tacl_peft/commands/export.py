@@ -22,7 +22,9 @@ from tacl_peft.outputs import Export, FormatName, Threshold
 from tacl_peft.runs.identity import Unfinished
 from tacl_peft.runs.records import write_record
 from tacl_peft.runs.result import MultitaskResult, Result, stages_behind
-from tacl_peft.views.wording import OPTIMISTIC, render
+from tacl_peft.views.findings import Findings, class_rows, findings_of
+from tacl_peft.views.templating import render
+from tacl_peft.views.wording import OPTIMISTIC
 
 FORMATS = MappingProxyType(
     {
@@ -83,7 +85,11 @@ def write_export(
             run=shareable(run),
         )
         write_record(folder / MANIFEST, manifest)
-        write_text(folder / "README.md", model_card(manifest, base.name, base.prompt, output))
+        findings = Findings()
+        if isinstance(model.result, Result) and model.pick:
+            findings = findings_of(model.run, model.result, model.pick)
+        card = model_card(manifest, findings, base.name, base.prompt, output)
+        write_text(folder / "README.md", card)
         follow_umask(folder)
     usage = form.usage(output.as_posix(), manifest)
     return Export(
@@ -157,12 +163,14 @@ def _training_files(model: RunModel) -> list[str]:
     return sorted(set(map(digest_of_rows, both))) if trained else []
 
 
-def model_card(manifest: Manifest, base: str, prompt: str, output: Path) -> str:
+def model_card(manifest: Manifest, findings: Findings, base: str, prompt: str, output: Path) -> str:
     form, local = FORMATS[manifest.layout], Path(base).is_absolute()
     return render(
         "card.md",
         **vars(manifest),
         form=form,
+        findings=findings,
+        class_rows=class_rows(findings.classes),
         stages=stages_behind(manifest.result, manifest.pick),
         is_draft=isinstance(manifest.result, Unfinished),
         base=Path(base).name if local else base,

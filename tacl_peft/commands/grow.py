@@ -36,7 +36,7 @@ from tacl_peft.runs.migration import upgrade_config
 from tacl_peft.runs.records import write_record
 from tacl_peft.training.bases import Bases
 from tacl_peft.training.tree import NodeUsage, Tree
-from tacl_peft.views.wording import render
+from tacl_peft.views.templating import render
 
 _ALL_ROWS = {"stage.class_rows": 10**9}
 _RECORDED = {"rate", "warmup", "weight_decay", "clip", "batch_size", "seed", "precision", "stage"}

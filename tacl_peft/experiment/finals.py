@@ -63,7 +63,7 @@ def tune(
         best = max((e for e in entries if e.model == candidate.model_id(fold)), key=_merit)
         tuned[candidate.name] = Tuned(candidate, best.rate, best.calibration, best)
         if len(rates) > 1 and candidate.fine_tunes:
-            log.info(f"Learning rate for {candidate.name}: {best.rate:g}")
+            log.debug(f"Learning rate for {candidate.name}: {best.rate:g}")
     return tuned
 
 
@@ -152,7 +152,7 @@ def train_finals(run: Run, plans: Sequence[FinalPlan]) -> list[Final]:
 
     def work(some: Sequence[FinalPlan]) -> list[Final]:
         names = dict.fromkeys(plan.tuned.candidate.name for plan in some)
-        log.info(f"Finals: {', '.join(names)}; {len(some)} to train.")
+        log.debug(f"Finals: {', '.join(names)}; {len(some)} to train.")
         trained = some[0].fold.train([plan.job() for plan in some], "Finals")
         return [_test(run, plan, weights) for plan, weights in zip(some, trained, strict=True)]
 

@@ -81,7 +81,7 @@ def usable_nodes(
                 continue
             is_named = any(not corpus.isdisjoint(task.corpus) for task in node.tasks.values())
             if is_named or max(by_task[:, side].mean(1).max() for side in in_sides) > _MOST_SHARED:
-                log.info(f"Left out {node.name} of {start.model}: it has seen {target.task.name}.")
+                log.debug(f"Left out {node.name} of {start.model}: it has seen {target.task.name}.")
                 continue
             usable[node.name] = node
             seen.update(texts[row] for row in np.flatnonzero(by_task.any(0)))

@@ -148,13 +148,13 @@ def _load_target(
 def _describe(target: Target) -> str:
     task, tested = target.task, f"{len(target.test):,} test rows"
     if target.folds:
-        tested = f"{len(target.test):,} of them tested in {len(target.folds)} outer folds"
+        tested = f"{len(target.test):,} of them tested by {len(target.folds)}-fold cross-validation"
     kind = f"{len(task.kind.classes)} classes" if task.kind.classes else task.kind.name
     if task.kind.several:
         kind += ", several a row"
     rows = sum(texts not in target.rows.seen for texts in target.whole.pool.texts)
     return (
-        f"Target {task.name}: {rows:,} pool rows, {tested}; text "
+        f"Target {task.name}: {rows:,} training rows, {tested}; text "
         f"{', '.join(task.text_columns)}; label {task.label_column}; {kind}; metric {task.metric}."
     )
 

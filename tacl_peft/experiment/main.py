@@ -1,11 +1,12 @@
 """One experiment, from top to bottom: search, tune, choose, train the finals, and judge."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
 from tacl_peft.console import log, status
-from tacl_peft.curriculum import Curriculum
+from tacl_peft.curriculum import Curriculum, spell
 from tacl_peft.experiment.candidates import Candidate, Direct, SelfTrained, candidates_for
 from tacl_peft.experiment.extras import run_extras
 from tacl_peft.experiment.finals import FinalPlan, Tuned, choose, student_wins, train_finals, tune
@@ -143,6 +144,7 @@ def _run(experiment: Experiment, parent: ParentAnswers | None) -> None:
         trained_rows=len(experiment.labelled_rows),
         trained_on_test_rows=bool(target.folds) or experiment.final_fold is not folds[0],
         self_training=SelfTraining(teacher, len(folds[0].unlabelled)) if self_trains else None,
+        repeats={spell(t.stages): n - 1 for t, n in Counter(searches[0].trials).items() if n > 1},
     )
     run.processes.from_first(lambda: write_rows(run.folder.rows, experiment.labelled_rows))
     run.processes.from_first(lambda: run.folder.write_result(result, rows, config))

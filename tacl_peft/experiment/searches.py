@@ -30,7 +30,8 @@ from tacl_peft.searching.loop import (
 from tacl_peft.searching.protocols import Strategy
 from tacl_peft.searching.time_budget import TimeBudget
 from tacl_peft.searching.trials import TrialRunner
-from tacl_peft.views.wording import leader_words, sensitivity, trial_sentence
+from tacl_peft.views.rewards import RewardScale, trial_words
+from tacl_peft.views.wording import sensitivity
 
 _MOST_TRIALS = 10_000  # in a rehearsal; a user's own strategy may never stop
 # With no stage to train, a search on so few rows is short, and timing it would add a tenth.
@@ -64,7 +65,7 @@ def search_folds(experiment: Experiment, budget: TimeBudget | None) -> list[Sear
         groups = [[number] for group in groups for number in group]
     for place, numbers in enumerate(groups, 1):
         status().phase = phase = f"Outer fold {', '.join(map(str, numbers))} of {len(outer)}"
-        log.info(phase)
+        log.debug(phase)
         later = [number for group in groups[place:] for number in group]
         ended = _search_in_step(
             experiment, {n: strategies[n] for n in numbers}, rules, budget, later
@@ -97,9 +98,10 @@ def _search_in_step(
 
 def _on_trials(experiment: Experiment, trials: list[Trial]) -> None:
     fold = trials[0].fold
-    count = sum(trial.fold == fold for trial in experiment.run.journal.of(Trial))
-    for number, trial in enumerate(trials, count - len(trials) + 1):
-        (log.info if fold is None else log.debug)(trial_sentence(number, trial))
+    done = [trial for trial in experiment.run.journal.of(Trial) if trial.fold == fold]
+    scale = RewardScale.of(trials[0].probe, experiment.target.task.metric, done)
+    for number, trial in enumerate(trials, len(done) - len(trials) + 1):
+        log.debug(f"Trial {number}: {trial_words(trial, scale, steps=True)}")
     if fold is None:
         follow_leader(experiment)
 
@@ -114,7 +116,8 @@ def follow_leader(experiment: Experiment) -> None:
         rivals.sort(key=lambda trial: (trial.constant, -(trial.reward or 0)))
         ready = (t for t in rivals if fold.tree.is_ready(t.stages))
         if leader := next(ready, None):
-            status().best = leader_words(leader)
+            scale = RewardScale.of(leader.probe, fold.task.metric, trials)
+            status().best = f"best of {len(trials)} trials {trial_words(leader, scale)}"
         offer_fitted_head(run, fold, experiment.starts[0], leader.stages if leader else ())
 
     run.processes.from_first(follow)

@@ -57,7 +57,7 @@ def check_request(request: Request, processes: Processes) -> Request:
         return hardware.choose_precision(wanted, device)
 
     precision, store = processes.from_first(check), config.store_folder()
-    log.info(f"Device {hardware.describe(device)}, precision {precision}, store {store}")
+    log.debug(f"Device {hardware.describe(device)}, precision {precision}, store {store}")
     return replace(request, config=config.model_copy(update={"precision": precision}))
 
 
@@ -144,16 +144,17 @@ def check_base(engine: Engine, start: Start, tasks: Sequence[Task], pools: Seque
         total += (cut := measure_lengths(base.tokenizer, pool.texts).over(base.max_length))
         news = f"{cut:,} of {len(pool):,} texts of {task.name} are cut at {base.max_length} tokens"
         if cut <= _CUTS_TO_WARN_OF * len(pool):
-            log.info(f"{news}.")
+            (log.info if cut else log.debug)(f"{news}.")
         elif base.max_length < base.most_length:
             more = f"--set max_length={base.most_length}"
             log.warning(f"{news} in training. To train on more of them, more slowly: {more}")
         else:
             log.warning(f"{news}, the most that {start.model} takes.")
     prompt = f" with the prompt {start.prompt!r}" if start.prompt else ""
-    log.info(
-        f"Model {start.model}{prompt}, pooling {start.pooling}, mode "
-        f"{'lora' if engine.recipe.lora else 'full'}, {engine.backend.name} back end."
+    log.info(f"Model {start.model}, on {hardware.describe(engine.device)}.")
+    log.debug(
+        f"It reads texts{prompt}, with pooling {start.pooling}, in mode "
+        f"{'lora' if engine.recipe.lora else 'full'}, on the {engine.backend.name} back end."
     )
     return total
 

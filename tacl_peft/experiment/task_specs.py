@@ -216,7 +216,7 @@ def _others(listed: Sequence[Spec], target: Spec) -> list[Spec]:
         if spec.same_data(target):
             continue
         if related and (spec.in_group or lists_target):
-            log.info(f"Left out {spec.name}: it comes from the same corpus as {target.name}.")
+            log.debug(f"Left out {spec.name}: it comes from the same corpus as {target.name}.")
             continue
         if related:
             log.warning(

@@ -37,6 +37,7 @@ class Trial(Entry):
     noise: float
     constant: bool
     draws: tuple[float, ...] = ()  # the reward on resamples of the rows, if the probe gave any
+    rows: int | None = None  # the held-out rows behind the reward, if it is a mean over rows
 
     @property
     def key(self) -> Hashable:

@@ -176,6 +176,7 @@ class Result:
     trained_rows: int | None = None  # of the models that the run keeps
     trained_on_test_rows: bool = False  # those models did, and others like them were tested
     self_training: SelfTraining | None = None
+    repeats: dict[str, int] = field(default_factory=dict)  # how often MCTS asked again for a path
 
     def origin(self, candidate: str | None) -> str | None:
         """Name the candidate that this one builds on: its teacher, or else itself."""

@@ -155,6 +155,13 @@ def distance(nodes: Nodes) -> list[float]:
     ]
 
 
+def held_out_rows(probe: str, fold: Fold) -> int | None:
+    """Count the rows that a probe's reward is the mean of. None if it is no such mean."""
+    if probe in (score.__name__, loss.__name__, calibrated.__name__):
+        return sum(len(split.held) for split in fold.probe_splits)
+    return len(fold.pool.labels[fold.pool.may_score]) if probe == ridge.__name__ else None
+
+
 PROBES: Mapping[str, NodeProbe] = MappingProxyType(
     {probe.__name__: probe for probe in (score, loss, calibrated, ridge, fisher, distance)}
 )

@@ -11,7 +11,7 @@ from tacl_peft.curriculum import Curriculum, is_stored
 from tacl_peft.errors import InputError
 from tacl_peft.outputs import Estimate
 from tacl_peft.runs.journal import Trial
-from tacl_peft.searching.probes import NodeProbe, Nodes
+from tacl_peft.searching.probes import NodeProbe, Nodes, held_out_rows
 from tacl_peft.searching.time_budget import TimeBudget
 from tacl_peft.training.fold import Fold
 from tacl_peft.training.run import Run
@@ -94,5 +94,6 @@ class TrialRunner:
             noise=float(estimate.noise) if math.isfinite(estimate.noise) else 0.0,
             constant=bool(estimate.constant),
             draws=draws if all(map(math.isfinite, draws)) else (),
+            rows=held_out_rows(probe, self.fold),
             fold=self.fold.number,
         )

@@ -185,7 +185,7 @@ class BaseSelector:
                     rows = pools[number].first(_MOST_ROWS_TO_TUNE)
                     losses[start, number] = fine_tuned_loss(fold(start, rows))
             if shown := [f"{loss:.4f}" for (tried, _), loss in losses.items() if tried == start]:
-                log.info(f"Start: {start.model}, fine-tuned: loss {', '.join(shown)}")
+                log.debug(f"Start: {start.model}, fine-tuned: loss {', '.join(shown)}")
         return [
             min(starts, key=lambda start: losses[start, number])
             if all((start, number) in losses for start in starts)
@@ -241,8 +241,8 @@ class BaseSelector:
         for pool in pools:
             (features,) = self._bases.cache.features(engine, {None: {}}, pool.texts)
             rewards.append(leave_one_out(features, pool.kind.as_columns(pool.labels)).reward)
-        shown = ", ".join(f"{reward:.1%}" for reward in rewards)
-        log.info(f"Start: {start.model}, pooling {start.pooling}: a linear model explains {shown}")
+        shown = ", ".join(f"{reward:.3f}" for reward in rewards)
+        log.debug(f"Start: {start.model}, pooling {start.pooling}: leave-one-out R² {shown}")
         return [-math.inf if math.isnan(reward) else reward for reward in rewards]
 
 

@@ -12,7 +12,8 @@ from tacl_peft.files import FORMAT, shareable, write_text
 from tacl_peft.runs.journal import Trial
 from tacl_peft.runs.result import Cell, Comparison, Figures, Interval, Standings
 from tacl_peft.views.tables import aligned, csv_cell, markdown, plain
-from tacl_peft.views.wording import points, render
+from tacl_peft.views.templating import render
+from tacl_peft.views.wording import points
 
 RECORD = "comparison.json"
 _TRIAL_COLUMNS = ("fold", "probe", "reward", "noise", "constant", "node")

@@ -14,6 +14,7 @@ from matplotlib.ticker import PercentFormatter
 
 from tacl_peft.runs.predictions import Reliability
 from tacl_peft.runs.result import CurvePoint
+from tacl_peft.views.rewards import RewardScale
 
 _BLUE, _GREY = "#1f5fa8", "#8a929c"
 _MOST_POINTS, _LONGEST_NAME = 2000, 32
@@ -40,18 +41,17 @@ def _inline(svg: io.StringIO) -> Markup:
     return Markup(text[text.index("<svg") :])
 
 
-def progress_chart(
-    points: Sequence[tuple[float, float, float]], probe: str, direct: float | None
-) -> Markup:
-    seconds, rewards, best = np.array(points).T
-    unit, scale = ("minutes", 60) if seconds.max() > 300 else ("seconds", 1)
-    with _chart(unit, f"reward ({probe})") as (axes, svg):
-        axes.plot(seconds / scale, rewards, ".", color=_GREY, label="a trial")
-        axes.step(seconds / scale, best, where="post", color=_BLUE, label="the best so far")
-        if direct is not None:
+def progress_chart(points: Sequence[tuple[float, float, float]], scale: RewardScale) -> Markup:
+    seconds, rewards, best = np.array([(t, scale.value(r), scale.value(b)) for t, r, b in points]).T
+    unit, length = ("minutes", 60) if seconds.max() > 300 else ("seconds", 1)
+    with _chart(unit, scale.unit) as (axes, svg):
+        axes.plot(seconds / length, rewards, ".", color=_GREY, label="a trial")
+        axes.step(seconds / length, best, where="post", color=_BLUE, label="the best so far")
+        if scale.direct is not None:
+            direct = scale.value(scale.direct)
             axes.axhline(direct, color="black", linestyle=":", linewidth=1, label="direct")
         axes.set_xlim(left=0)
-        axes.legend(frameon=False)
+        axes.legend(frameon=False, title=scale.name)
     return _inline(svg)
 
 

@@ -1,93 +1,17 @@
-"""What the commands print, in plain text."""
+"""What the small commands print, in plain text. A run's own result is in `summary.py`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-from tacl_peft.console import duration, one_line
+from tacl_peft.console import duration
 from tacl_peft.curriculum import brief
 from tacl_peft.data.catalogue.public_tasks import Listing
 from tacl_peft.outputs import Against, Evaluation, Export, Grown, Inspection, Plan, StoredNode
-from tacl_peft.runs.journal import EndedEpoch, Entry
-from tacl_peft.runs.result import MultitaskResult, Result
 from tacl_peft.views import wording
 from tacl_peft.views.rows import shown_label, shown_text
-from tacl_peft.views.search_tree import Branch, SearchTree
 from tacl_peft.views.tables import aligned, mix_ups
 from tacl_peft.views.wording import points
 
-_MOST_CHILDREN, _MOST_MATRIX_CLASSES, _MOST_MIX_UPS, _MOST_CHANGED = 8, 20, 15, 20
-
-
-def summary(result: Result | MultitaskResult) -> str:
-    if isinstance(result, MultitaskResult):
-        return _multitask_summary(result)
-    if not result.test:
-        return (
-            f"{wording.verdict_sentence(result)}\n\n{aligned(list(wording.facts(result).items()))}"
-        )
-    scores = [
-        f"  {name:16}{100 * score:5.1f}  {f'({ends})' if ends else '':18}{note}".rstrip()
-        for name, score, ends, note in wording.score_table(result)
-    ]
-    return "\n".join(
-        [
-            *([wording.growth_sentence(result.growth, result.metric)] if result.growth else []),
-            wording.verdict_sentence(result),
-            *wording.cautions(result),
-            "",
-            f"{one_line(result.target)}: {result.metric} on {wording.how_tested(result)}",
-            *scores,
-            "",
-            aligned(list(wording.facts(result).items())),
-        ]
-    )
-
-
-def _multitask_summary(result: MultitaskResult) -> str:
-    rows = [["Task", "Metric", "Score", "Best constant", "Test rows"]]
-    for name, task in result.details.items():
-        scores = map(points, (result.tasks[name], task.majority))
-        rows.append([name, task.metric, *scores, f"{task.test_rows:,}"])
-    news = "\n".join([wording.multitask_sentence(result), *wording.multitask_cautions(result)])
-    return f"{news}\n\n{aligned(rows)}\n\n{aligned(list(wording.multitask_facts(result).items()))}"
-
-
-def state_of(run: str, result: Result | MultitaskResult | None, journal: Sequence[Entry]) -> str:
-    """Give what `show` prints. A run has no result until it has finished."""
-    tree = SearchTree(journal, result.curriculum if result else None)
-    epochs = {entry.epoch: entry for entry in journal if isinstance(entry, EndedEpoch)}
-    done = f"{len(epochs)} epochs" if epochs else f"{tree.trials} trials"
-    parts = [
-        summary(result)
-        if result
-        else f"{run} has not finished: {done} so far. If it stopped, repeat it.",
-        drawn(tree) if tree.trials else "",
-        "\n".join(map(wording.epoch_sentence, epochs.values())),
-    ]
-    return "\n\n".join(filter(None, parts))
-
-
-def drawn(tree: SearchTree) -> str:
-    rows = [["Tree", "Steps", *tree.probes, ""], *_branch_rows(tree, tree.root, "", "")]
-    return aligned(rows)
-
-
-def _branch_rows(tree: SearchTree, branch: Branch, lead: str, below: str) -> Iterator[list[str]]:
-    """Draw a branch. Off the best paths, a large tree shows only how many nodes there are."""
-    rewards = {p: "failed" if r is None else f"{r:.4f}" for p, r in branch.rewards.items()}
-    notes = [f"<- {branch.place}"] if branch.place else []
-    if branch.constant:
-        notes.append("constant")
-    is_open = branch.on_path or len(tree) <= 40 or not branch.path
-    if branch.children and not is_open:
-        notes.append(f"{len(list(branch.walk())) - 1} below")
-    cells = (rewards.get(probe, "") for probe in tree.probes)
-    yield [lead + branch.name, str(branch.steps or ""), *cells, ", ".join(notes)]
-    shown = branch.children[:_MOST_CHILDREN] if is_open else []
-    for child in shown:
-        corner, edge = ("`- ", "   ") if child is branch.children[-1] else ("|- ", "|  ")
-        yield from _branch_rows(tree, child, below + corner, below + edge)
-    if shown and (more := len(branch.children) - len(shown)):
-        yield [f"{below}`- {more} more", *[""] * (len(tree.probes) + 2)]
+_MOST_MATRIX_CLASSES, _MOST_MIX_UPS, _MOST_CHANGED = 20, 15, 20
 
 
 def inspection_table(read: Inspection) -> str:
@@ -131,7 +55,7 @@ def evaluation_tables(scored: Evaluation) -> str:
     classes, confusion = scored.classes, scored.confusion
     score = (
         f"{scored.task}: {scored.metric} {points(scored.score)} on {scored.rows:,} rows "
-        f"(best constant {points(scored.majority)})"
+        f"(one answer for every row: {points(scored.majority)})"
     )
     if scored.left_out:
         score += f"\nLeft out {scored.left_out:,} rows that the model trained on."

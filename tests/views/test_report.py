@@ -11,13 +11,13 @@ import pytest
 import tacl_peft
 from tacl_peft.runs.journal import Journal, Trial, Work
 from tacl_peft.views.search_tree import SearchTree, best_over_time
-from tacl_peft.views.terminal import drawn
-from tacl_peft.views.wording import sensitivity, verdict_sentence
+from tacl_peft.views.summary import drawn
+from tacl_peft.views.wording import sensitivity
 
 
-def trial(path, reward, probe="score", steps=8, constant=False, fold=None):
+def trial(path, reward, probe="score", steps=8, constant=False, fold=None, rows=None):
     stages = (tacl_peft.Stage((n.strip("()"),), steps, stored="(" not in n) for n in path.split())
-    return Trial(tuple(stages), None, probe, reward, 0.0, constant, fold=fold)
+    return Trial(tuple(stages), None, probe, reward, 0.0, constant, rows=rows, fold=fold)
 
 
 def test_the_tree_by_hand():
@@ -30,22 +30,78 @@ def test_the_tree_by_hand():
         trial("b a", 0.71, steps=32),
         trial("a", 0.99, fold=0),
     ]
-    tree = SearchTree(journal, ["b"])
+    tree = SearchTree(journal, ["b"], "accuracy")
     assert [branch.path for branch in tree.best] == [("b",), ("b", "a"), ()]
-    assert [(w.name, round(w.gain, 6)) for w in tree.source_gains()] == [("b", 0.3), ("a", -0.1)]
+    assert [(w.name, round(w.gain, 6)) for w in tree.source_gains()] == [("b", 37.5), ("a", -12.5)]
     assert drawn(tree).splitlines() == [
-        "Tree     Steps  score   ridge",
-        "direct          0.6000  0.2000  <- 3",
-        "|- b     32     0.7000  0.5000  <- 1",
-        "|  `- a  32     0.7100          <- 2",
-        "|- a     8              0.1000",
-        "`- c     8              failed",
+        "Tree     Steps  Short fine-tuning  Linear probe",
+        "direct          60.0               +0.0%         <- 3",
+        "|- b     32     70.0               +37.5%        <- 1",
+        "|  `- a  32     71.0                             <- 2",
+        "|- a     8                         -12.5%",
+        "`- c     8                         failed",
+        "Short fine-tuning: accuracy, on your training rows.",
+        "Linear probe: % less error than direct, on your training rows.",
     ]
 
 
-def test_a_source_of_mcts_is_worth_the_mean_of_its_rollouts():
-    journal = [trial("", 0.5), trial("a (b)", 0.6), trial("a (c)", 0.8)]
-    assert SearchTree(journal, None).source_gains()[0].gain == pytest.approx(0.2)
+def test_a_node_of_mcts_has_its_visits_and_their_mean():
+    rewards = {"": 0.5, "a (b)": 0.6, "b (a)": 0.7, "a b": 0.9, "a c": None}
+    journal = [trial(path, reward, rows=40) for path, reward in rewards.items()]
+    tree = SearchTree(journal, ["a", "b"], "accuracy", repeats={"a > b": 1})
+    assert drawn(tree).splitlines()[:-2] == [
+        "Tree       Steps  Short fine-tuning  Visits  Mean",
+        "direct            50.0                             <- 3",
+        "|- a       8                         4       72.5",
+        "|  |- b    8      90.0               2       90.0  <- 1",
+        "|  |- c    8      failed             1       50.0",
+        "|  `- (b)  8      60.0",
+        "`- b       8                         1       70.0  <- 2",
+        "   `- (a)  8      70.0",
+    ]
+    assert "rollout" in drawn(tree).splitlines()[-1]
+    assert [source.gain for source in tree.source_gains()] == pytest.approx([22.5, 20])
+
+
+@pytest.mark.parametrize(("rows", "is_near"), [(32, True), (320, False), (None, False)])
+def test_leaders_that_differ_by_one_row_are_said_to(rows, is_near):
+    journal = [trial("a", 26 / 32, rows=rows), trial("b", 25 / 32, rows=rows)]
+    said = SearchTree(journal, ["a"], "accuracy").near_tie()
+    assert ("about one of the 32 held-out rows" in said) == is_near == bool(said)
+
+
+def test_the_report_counts_every_trial_of_mcts(run, tmp_path):
+    result = run(strategy="mcts", depth=1, budget=9, probe="ridge")
+    page = (tmp_path / "run/report.html").read_text("utf-8")
+    tree = page[page.index('<ul class="tree">') :]
+    assert result.trials == 4  # direct and three sources, so it has asked for some again
+    assert sum(map(int, re.findall(r"(\d+) visit", tree))) == 8
+
+
+def test_the_first_screen_leads_with_the_model_and_names_a_class_of_one_row(
+    run, inputs, tmp_path, capsys
+):
+    target, test = tmp_path / "train.csv", tmp_path / "test.csv"
+    target.write_text(inputs.target.read_text() + "zu zo,refund\n")
+    test.write_text(inputs.fresh.read_text() + "ba be bi,refund\n")
+    result = run(target=target, test=test, curriculum=[], settings={"final.seeds": 1})
+    tacl_peft.show(tmp_path / "run")
+    lines = capsys.readouterr().out.splitlines()
+    rows = json.loads((tmp_path / "run/predictions.json").read_text())
+    right = np.equal(rows[result.verdict.ship][0], rows["labels"]).mean()
+    assert lines[0].startswith(f"Ship the {result.verdict.ship} model: macro_f1 ")
+    assert f"{100 * result.test.shipped:.1f} " in lines[0]
+    assert f"accuracy {100 * right:.1f}," in lines[0]
+    weakest = next(n for n, line in enumerate(lines) if line.startswith("Weakest classes"))
+    assert lines[weakest + 1].split() == ["refund", "0.0", "0.0", "0.0", "1", "1"]
+    assert len(lines) <= 30 and not re.search("tokens|Licences|back end", "".join(lines))
+    tacl_peft.show(tmp_path / "run", verbose=True)
+    assert "tokens" in capsys.readouterr().out
+
+    card = (tacl_peft.export(tmp_path / "run", tmp_path / "model").path / "README.md").read_text()
+    assert "# Text classifier: billing, bug, question, refund" in card
+    assert "| refund | 0.0 | 0.0 | 0.0 | 1 | 1 |" in card and "few training rows: refund." in card
+    assert not re.search(r"\| 0\.\d{4} ", card)
 
 
 def test_the_best_over_time_leaves_out_a_constant_predictor():
@@ -67,7 +123,10 @@ def test_show_draws_the_tree_while_a_run_goes_on(run, tmp_path, capsys):
 def test_the_report_agrees_with_the_predictions_and_needs_no_network(finished):
     result = tacl_peft.show(finished, quiet=True)
     page = (finished / "report.html").read_text("utf-8")
-    assert html.unescape(re.search(r"<body>\s*<h1.*?>(.*?)<", page)[1]) == verdict_sentence(result)
+    headline = html.unescape(re.search(r"<body>\s*<h1.*?>(.*?)<", page)[1])
+    assert f"the {result.verdict.ship} model: macro_f1 {100 * result.test.shipped:.1f}" in headline
+    sections = "The candidates", "The weakest", "The worst", "What to do next", "The search tree"
+    assert (places := [page.index(f"<h2>{title}") for title in sections]) == sorted(places)
     assert not re.search(r"<script|<link|@import|(src=|href=|url\()\"?[^#\"]", page)
     rows = json.loads((finished / "predictions.json").read_text())
     answers, confidence = rows[result.verdict.ship][0], rows["confidence"][result.verdict.ship]
@@ -122,7 +181,7 @@ def test_500_nodes_read_well_in_a_browser(run, tmp_path):
     command = ["chromium", *(f"--{flag}" for flag in flags), (tmp_path / "measure.html").as_uri()]
     dom = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
     found = json.loads(re.search(r"<body>(.*)</body>", dom)[1])
-    assert (found["all_nodes"], found["marked"], found["charts"]) == (501, 3, 4)
+    assert (found["all_nodes"], found["marked"], found["charts"]) == (501, 3, 3)
     assert found["nodes"] < 25 < found["after_click"]
     assert found["width"] <= 1000 and found["height"] < 5000
 
