@@ -16,8 +16,8 @@ from tacl_peft.model.manifest import Manifest
 from tacl_peft.runs.folder import RunFolder
 from tacl_peft.runs.grown import INSTALLED, hashes_of, read_grown
 from tacl_peft.training import bases
-from tacl_peft.views.terminal import summary
 from tests import tiny
+from tests.screens import summary
 
 ROOT = Path(__file__).parents[1]
 
@@ -115,7 +115,7 @@ def test_auto_tries_the_checkpoints_that_suit_the_target_and_have_not_seen_it(
 def test_the_path_and_the_card_say_what_the_root_brought(run, inputs, loaded, tmp_path, caplog):
     result = run(target=f"snli={inputs.target}", curriculum=[], model=NLI)
     assert f"{NLI} was trained on snli" in caplog.text
-    assert "nli-deberta-v3-xsmall (trained on SNLI and MultiNLI" in summary(result)
+    assert "Base trained on    SNLI and MultiNLI" in summary(result, tmp_path, verbose=True)
     task = RunFolder(tmp_path / "run").identity().tasks[0]
     card = model_card(Manifest("merged", "direct", task, 64, result), NLI, "", tmp_path)
     assert "trained on SNLI and MultiNLI" in card and "Apache 2.0" in card

@@ -36,6 +36,7 @@ from tacl_peft.training.bases import Bases
 from tacl_peft.training.fold import Fold, halves_of
 from tacl_peft.training.processes import Processes
 from tacl_peft.training.run import Run
+from tacl_peft.training.teachers import Teachers
 
 _DRAFT_ROWS = 512  # the most, so that the first model takes seconds
 
@@ -94,6 +95,7 @@ def prepare(request: Request, drafts: bool = False) -> Iterator[Experiment]:
         read_sources(request, inputs, sources, optional=False)
         bases = Bases(config, processes.device, [inputs.sample], request.needs_mlm)
         unlabelled = inputs.texts_to_label(config.self_train)
+        teachers = Teachers() if unlabelled and config.mode == "lora" else None  # else too large
         run = Run(folder, config, processes, request.started, bases.take_usage)
         selector = setup.base_selector(request, bases)
 
@@ -105,7 +107,7 @@ def prepare(request: Request, drafts: bool = False) -> Iterator[Experiment]:
             fold = make_fold(start, part.pool)
             rows, nodes = (inputs.text_for_mlm(part), task.name, part.pool), grown.by_start[start]
             fold.tree = setup.make_tree(config, fold.engine, sources, run.node_usage, *rows, nodes)
-            fold.number, fold.unlabelled = part.fold, unlabelled
+            fold.number, fold.unlabelled, fold.teachers = part.fold, unlabelled, teachers
             return fold
 
         def first_draft() -> None:

@@ -142,7 +142,7 @@ class CostModel:
         return seconds + (0 if size else self._self_training(target, part))
 
     def _self_training(self, target: Target, part: Part) -> float:
-        """Estimate the teacher for each split, its reading of the texts, and the heads on them."""
+        """Estimate for each split the reading of the texts, the heads, and a teacher not kept."""
         config, texts, rows = self._config, len(self._fold.unlabelled), len(part.pool)
         sizes = [rows] * (1 if target.folds or not target.is_tested else config.final.seeds)
         if self._fold.halves and (part is target.whole or target.task.kind.several):
@@ -150,7 +150,10 @@ class CostModel:
         if part is target.whole and target.final_rows is not part.pool:
             sizes.append(len(target.final_rows))
         student = self._read(texts + rows + len(part.test)) + 2 * texts * self._speed.head
-        return sum(self._tune(n, config.final, 1) + student for n in sizes) if texts else 0.0
+        teachers = (
+            0.0 if self._fold.teachers else sum(self._tune(n, config.final, 1) for n in sizes)
+        )
+        return teachers + len(sizes) * student if texts else 0.0
 
     def _read(self, rows: int) -> float:
         return rows * self._row_tokens * self._speed.read

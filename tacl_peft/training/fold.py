@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -20,6 +20,7 @@ from tacl_peft.engine.loop import Engine
 from tacl_peft.engine.objectives.supervised import heads_for
 from tacl_peft.outputs import Validation
 from tacl_peft.training.scoring import measure
+from tacl_peft.training.teachers import Teachers
 from tacl_peft.training.tree import Tree
 
 _QUARTERS = 4
@@ -86,6 +87,7 @@ class Fold:
     cache: FeatureCache = field(default_factory=FeatureCache)
     number: int | None = None  # of an outer fold
     unlabelled: Sequence[Texts] = ()  # to self-train on; none is a text of the pool or of a test
+    teachers: Teachers | None = None  # of a run that self-trains, shared by its folds
     tree: Tree = field(init=False)  # set by a caller that trains curricula
 
     @cached_property
@@ -170,7 +172,9 @@ class Fold:
 
     def train(self, models: Sequence[Job | Trained], description: str) -> list[Trained]:
         """Train the jobs together. What is no job is passed through: it needs no training."""
-        trained = self.engine().train([job for job in models if isinstance(job, Job)], description)
+        engine, jobs = self.engine(), [job for job in models if isinstance(job, Job)]
+        train = partial(self.teachers.train, engine) if self.teachers else engine.train
+        trained = iter(train(jobs, description))
         return [next(trained) if isinstance(model, Job) else model for model in models]
 
     def held_out(

@@ -17,7 +17,7 @@ from tacl_peft.data.leaks import near_copy_groups
 from tacl_peft.data.splits import SharedSplit, fold_numbers, hold_out
 from tacl_peft.data.task import Rows
 from tacl_peft.experiment.verdict import Clusters
-from tacl_peft.views.terminal import summary
+from tests.screens import summary
 
 TICKETS = Path(__file__).parents[1] / "cases/near_duplicates_1040.csv"
 CLASSES = Classification(tuple("abcd"))
@@ -116,12 +116,12 @@ def test_random_labels_score_at_chance(run, rows, folds):
     assert result.test.baselines["tfidf"] < 0.4 and result.test.near_copies == 0
 
 
-def test_given_test_rows_with_a_copy_in_training_are_counted(run, inputs, caplog):
+def test_given_test_rows_with_a_copy_in_training_are_counted(run, inputs, caplog, tmp_path):
     train, fresh = pd.read_csv(inputs.target), pd.DataFrame({"text": messages(9), "label": "bug"})
     test = pd.concat([train[:7].assign(text=train.text + " #12"), fresh])
     result = run(test=test, curriculum=[])
     assert result.test.near_copies == 7 and "7 of the 16 test rows" in caplog.text
-    assert "7 test rows have a near-copy in training" in summary(result)
+    assert "7 test rows have a near-copy in training" in summary(result, tmp_path)
 
 
 def test_a_users_source_loses_its_copies_of_test_rows(run, inputs, tmp_path):

@@ -9,8 +9,8 @@ from tacl_peft.experiment.finals import choose
 from tacl_peft.model.run_model import RunModel
 from tacl_peft.runs.journal import HeldOut
 from tacl_peft.runs.result import Calibration
-from tacl_peft.views.terminal import summary
 from tests import tiny
+from tests.screens import summary
 
 
 def held_out(loss, swing=0.0):
@@ -56,7 +56,7 @@ def test_two_test_files_give_one_model(default_run, inputs, tmp_path):
 
 def test_the_frozen_base_ships_where_fine_tuning_only_harms(default_run, tmp_path):
     result = default_run(settings={"rate": 0.5}, folds=1)
-    assert result.verdict.ship == "frozen" and "Ship the frozen model" in summary(result)
+    assert result.verdict.ship == "frozen" and "Ship the frozen model" in summary(result, tmp_path)
     assert result.test.shipped == result.candidates["frozen"].test > result.test.direct
     export = tacl_peft.export(tmp_path / "run", tmp_path / "model")
     assert "**frozen** model" in (export.path / "README.md").read_text()

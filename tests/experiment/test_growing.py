@@ -9,8 +9,8 @@ import pytest
 
 import tacl_peft
 from tacl_peft.engine import hardware
-from tacl_peft.views.terminal import summary
 from tests import tiny
+from tests.screens import summary
 
 MEAN = {"pooling": "mean", "final.seeds": 1}
 CASES = Path(__file__).parents[1] / "cases"
@@ -40,7 +40,7 @@ def test_a_grown_file_trains_on_the_old_winner_and_is_compared(run, tickets, tmp
     assert (growth.rows, growth.in_new_classes, growth.new > growth.old) == (48, 12, True)
     assert growth.old == pytest.approx(tacl_peft.evaluate(tmp_path / "run", added).score)
     assert "praise" in tacl_peft.load(tmp_path / "new").classes
-    assert "on 48 added rows, each held out in turn" in summary(new)
+    assert "on 48 added rows, each held out in turn" in summary(new, tmp_path)
     assert tacl_peft.train(from_=tmp_path / "run", output=tmp_path / "new") == new
 
 
@@ -81,7 +81,7 @@ def test_few_added_rows_are_too_few_also_after_a_run_that_kept_no_hashes(run, ti
     with pytest.raises(tacl_peft.InputError, match="another -o"):
         tacl_peft.train(from_=tmp_path / "run", output=tmp_path / "run", force=True)
     new = tacl_peft.train(from_=tmp_path / "run", target=tickets, output=tmp_path / "new")
-    assert "With 8 added rows, there are too few to tell" in summary(new)
+    assert "With 8 added rows, there are too few to tell" in summary(new, tmp_path)
 
 
 def test_an_exported_classifier_is_no_base(run, tmp_path):
@@ -99,7 +99,7 @@ def test_with_test_rows_both_models_are_compared_on_those(run, inputs, tickets, 
     new = tacl_peft.train(from_=tmp_path / "run", output=tmp_path / "new")
     scores = [tacl_peft.evaluate(tmp_path / name, inputs.fresh).score for name in ("run", "new")]
     assert [new.growth.old, new.growth.new] == pytest.approx(scores)
-    assert new.growth.rows == 8 and "on 96 test rows (95%" in summary(new)
+    assert new.growth.rows == 8 and "on 96 test rows (95%" in summary(new, tmp_path)
 
 
 def test_near_copies_of_old_rows_are_not_compared_on(run, tickets, tmp_path):

@@ -12,9 +12,10 @@ from tacl_peft.engine.heads import logits_of
 from tacl_peft.engine.loop import Engine
 from tacl_peft.experiment import extras
 from tacl_peft.model.run_model import RunModel
-from tacl_peft.views.terminal import plan_table, summary
+from tacl_peft.views.terminal import plan_table
 from tests import tiny
 from tests.journals import read_lines
+from tests.screens import summary
 
 pytestmark = pytest.mark.slow
 
@@ -62,7 +63,7 @@ def test_the_time_limit_holds_with_the_finals_and_can_be_raised(run, tmp_path, f
     limit = 0.7 * whole.cost.seconds
     cut = run(time_limit=limit, **options)
     assert 0.7 * limit < cut.cost.seconds <= limit and 1 < cut.trials < whole.trials
-    assert cut.stopped == "time_limit" and "ended by its time limit" in summary(cut)
+    assert cut.stopped == "time_limit" and "ended by its time limit" in summary(cut, tmp_path)
     journal = read_lines(tmp_path / "run/journal.jsonl")
     by_fold = Counter(entry.get("fold") for entry in journal if entry["event"] == "trial")
     assert max(by_fold.values()) == cut.trials
@@ -82,10 +83,12 @@ def test_the_choice_of_a_base_keeps_to_its_share_of_a_limit(run, inputs, tmp_pat
     assert "fine-tuned" not in caplog.text and f"leaves out the model {other}" in caplog.text
 
 
-def test_a_limit_too_short_for_the_finals_says_so_and_still_answers(run, caplog):
+def test_a_limit_too_short_for_the_finals_says_so_and_still_answers(run, caplog, tmp_path):
     result = run(time_limit="1s")
     assert (result.trials, result.verdict.outcome) == (0, "direct")
-    assert "even for the smallest finals" in caplog.text and "had to stop" in summary(result)
+    assert "even for the smallest finals" in caplog.text and "had to stop" in summary(
+        result, tmp_path
+    )
 
 
 def tried(path, fold=None):
@@ -117,7 +120,9 @@ def test_a_limit_cuts_rates_seeds_and_the_search_but_no_step_of_what_ships(run, 
     whole = run("whole", store=tmp_path / "other", **options)
     limit = whole.cost.seconds / 2
     small = run(time_limit=limit, **options)
-    assert 0.7 * limit < small.cost.seconds < limit and "with all its steps" in summary(small)
+    assert 0.7 * limit < small.cost.seconds < limit and "with all its steps" in summary(
+        small, tmp_path
+    )
     assert small.test.seeds < 3 and small.trials > 1
     one_rate = options | {"settings": options["settings"] | {"final.rate": 5e-3, "final.seeds": 1}}
     run("unhurried", **one_rate)
@@ -134,7 +139,7 @@ def test_a_limit_cuts_rates_seeds_and_the_search_but_no_step_of_what_ships(run, 
 def test_with_no_time_to_fine_tune_the_frozen_base_ships(run, tmp_path):
     result = run(time_limit="10s", settings={"final.steps": 1000})
     assert (result.verdict.ship, list(result.candidates)) == ("frozen", ["frozen"])
-    assert result.cost.seconds < 10 and "nothing was fine-tuned" in summary(result)
+    assert result.cost.seconds < 10 and "nothing was fine-tuned" in summary(result, tmp_path)
     assert tacl_peft.export(tmp_path / "run", tmp_path / "model").pick == "frozen"
 
 

@@ -11,9 +11,9 @@ import tacl_peft
 from tacl_peft.cli.main import main
 from tacl_peft.data.kinds import Classification, Multilabel
 from tacl_peft.training import self_training
-from tacl_peft.views.terminal import summary
 from tests import tiny
 from tests.experiment.test_label_names import MEANINGS
+from tests.screens import summary
 
 CLASSES = tuple(MEANINGS)
 MEAN = {"pooling": "mean", "final.seeds": 1, "final.steps": None}
@@ -49,6 +49,14 @@ def test_unlabelled_texts_help_a_few_rows(run, inputs, inbox, tmp_path):
     export = tacl_peft.export(tmp_path / "run", tmp_path / "model", pick="self-trained")
     assert tacl_peft.evaluate(export.path, inputs.fresh).score == pytest.approx(student.test)
     assert "**self-trained** model" in (export.path / "README.md").read_text()
+
+
+@pytest.mark.slow
+def test_a_teacher_is_not_trained_again(run, inbox, ships):
+    ships("direct")
+    options = {"curriculum": [], "folds": 2}
+    plain, result = run("plain", MEAN, **options), run("run", MEAN, unlabelled=inbox, **options)
+    assert result.cost.train_tokens == plain.cost.train_tokens > 0
 
 
 @pytest.mark.slow
@@ -120,7 +128,9 @@ def day_zero(run, inbox):
 def test_names_and_texts_give_a_model_and_no_score(day_zero, inputs, inbox, tmp_path):
     result, run = day_zero(), tmp_path / "run"
     assert (result.test, result.verdict.ship, result.trained_rows) == (None, "self-trained", 0)
-    assert "no score" in summary(result) and "no score" in (run / "report.html").read_text()
+    assert (
+        "no score" in summary(result, tmp_path) and "no score" in (run / "report.html").read_text()
+    )
     assert day_zero() == result == tacl_peft.show(run, quiet=True)
     model = tacl_peft.export(run, tmp_path / "model").path
     assert "**This model has no score**" in (model / "README.md").read_text()

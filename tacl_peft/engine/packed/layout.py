@@ -19,7 +19,7 @@ from tacl_peft.engine import hardware
 from tacl_peft.engine.job import Examples, offsets, positions_in_rows
 from tacl_peft.engine.protocols import Batches
 
-_BLOCK_COST = 4  # the cost of fetching a block's adapter, in tokens of work
+_BLOCK_COST = 10  # the cost of fetching a block's adapter, in tokens of work
 _LINE_TOKENS = 128  # with fixed shapes, the width of a line is a multiple of this
 
 
