@@ -1,4 +1,4 @@
-"""The docs' plots, as SVG."""
+"""The README's plot, as SVG."""
 
 import io
 
@@ -7,20 +7,6 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from benchmarks.common import cells
-from benchmarks.common.figures import label, score_of
-from tacl_peft.views.plots import interval_chart
-
-
-def name_of(cell):
-    return f"{cell['target']}: {label(cell)}"
-
-
-def scores(config):
-    marks = [
-        (name_of(cell), score_of(cell).value, *score_of(cell).interval, cell["published"])
-        for cell in cells.of_config(config)
-    ]
-    return interval_chart("score", marks)
 
 
 def score_against_time():
@@ -55,8 +41,3 @@ def as_svg(figure, salt):
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": salt}):
         figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
     return svg.getvalue()
-
-
-def plot(name):
-    """`score-against-time`, or the name of a config for its scores."""
-    return score_against_time() if name == "score-against-time" else scores(name)

@@ -1,49 +1,52 @@
-"""Write the docs' tables and plots again, from the cells in results/.
+"""Write the docs' tables and plot again, from the cells in results/. Or print any one table.
 
     python -m benchmarks.tables
+    python -m benchmarks.tables paper figure-7
 
-A table stands between `<!-- table FUNCTION ARGUMENTS -->` and `<!-- end -->`.
+In the docs, a table stands between `<!-- table FUNCTION ARGUMENTS -->` and `<!-- end -->`.
 """
 
 import re
+
+import click
 
 from benchmarks.choices import replay
 from benchmarks.choices import tables as choice_tables
 from benchmarks.common import cells
 from benchmarks.common.figures import markdown
+from benchmarks.deploy import tables as deploy_tables
 from benchmarks.papers import tables as paper_tables
-from benchmarks.plots import plot
-from benchmarks.scores import (
-    single_tables,
-    target_tables,
-    ticket_tables,
-    unlabelled_tables,
-    upkeep_tables,
-)
+from benchmarks.plots import score_against_time
+from benchmarks.scores import single_tables, ticket_tables, unlabelled_tables
 from benchmarks.speed import tables as speed_tables
 
 DOCS = cells.ROOT / "docs"
-MODULES = single_tables, target_tables, ticket_tables, unlabelled_tables, upkeep_tables
+MODULES = single_tables, ticket_tables, unlabelled_tables, deploy_tables
 MODULES += speed_tables, choice_tables, replay, paper_tables
 TABLES = {table.__name__: table for module in MODULES for table in module.TABLES}
 
 
+def table(name, *arguments):
+    return markdown(TABLES[name](*arguments))
+
+
 def with_tables(page):
-    def table(found):
-        name, *arguments = found[1].split()
-        rows = TABLES[name](*arguments)
-        return f"<!-- table {found[1]} -->\n{markdown(rows)}\n<!-- end -->"
+    def written(found):
+        return f"<!-- table {found[1]} -->\n{table(*found[1].split())}\n<!-- end -->"
 
-    return re.sub(r"<!-- table (.*?) -->.*?<!-- end -->", table, page, flags=re.S)
+    return re.sub(r"<!-- table (.*?) -->.*?<!-- end -->", written, page, flags=re.S)
 
 
-def main():
+@click.command(help=__doc__)
+@click.argument("name", type=click.Choice(TABLES), required=False)
+@click.argument("arguments", nargs=-1)
+def main(name, arguments):
+    if name:
+        click.echo(table(name, *arguments))
+        return
     for page in DOCS.glob("*.md"):
-        text = page.read_text("utf-8")
-        page.write_text(with_tables(text), "utf-8")
-        for name in re.findall(r"\]\(plots/(.*?)\.svg\)", text):
-            (DOCS / "plots").mkdir(exist_ok=True)
-            (DOCS / f"plots/{name}.svg").write_text(plot(name), "utf-8")
+        page.write_text(with_tables(page.read_text("utf-8")), "utf-8")
+    (DOCS / "plots/score-against-time.svg").write_text(score_against_time(), "utf-8")
 
 
 if __name__ == "__main__":

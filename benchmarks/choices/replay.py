@@ -3,11 +3,9 @@
 A curriculum's true worth is the test score of its final. Scores are in points.
 """
 
-from collections import defaultdict
 from statistics import fmean
 
 import numpy as np
-from scipy.stats import spearmanr
 
 from benchmarks.choices.record import LONG, SHORT, SOURCES, TARGETS, key, read_table
 from tacl_peft.config.resolve import resolve_config
@@ -44,33 +42,6 @@ def probes():
         means = {k: fmean(regret(rewards[t], worths[t], k) for t in TARGETS) for k in (1, 3)}
         row = {"Probe": f"`{probe}`" if probe else "chance"}
         yield row | {f"At {k}": f"{mean:.1f}" for k, mean in means.items()}
-
-
-def stage_lengths():
-    table = read_table()
-    for target in TARGETS:
-        short, long = (firsts(table, target, steps, "ridge") for steps in (SHORT, LONG))
-        tests = [firsts(table, target, steps, "test") for steps in (SHORT, LONG)]
-        pairs = {"`ridge`": (short, long), "Test score": tests}
-        pairs["Short `ridge`, long test"] = short, tests[1]
-        row = {"Target": f"`{target}`"}
-        row |= {name: f"{spearmanr(*pair).statistic:.2f}" for name, pair in pairs.items()}
-        yield row | {
-            "Best in the top 3": "yes" if long.argmax() in (-short).argsort()[:3] else "no"
-        }
-
-
-def depths():
-    table = read_table()
-    for target in TARGETS:
-        by_depth = defaultdict(list)
-        for (of_target, curriculum), trial in table.items():
-            if of_target == target and "test" in trial and not curriculum.endswith(f":{SHORT}"):
-                by_depth[curriculum.count(":")].append(100 * trial["test"])
-        row = {"Target": f"`{target}`", "Direct": f"{by_depth[0][0]:.1f}"}
-        for depth, name in (1, "One stage"), (2, "Two stages"):
-            row[f"{name}: mean, best"] = f"{fmean(by_depth[depth]):.1f}, {max(by_depth[depth]):.1f}"
-        yield row
 
 
 def replay(table, target, settings):
@@ -123,4 +94,4 @@ def strategies():
         }
 
 
-TABLES = probes, stage_lengths, depths, strategies
+TABLES = probes, strategies

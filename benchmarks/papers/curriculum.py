@@ -6,6 +6,7 @@ FOLDER keeps the runs and their store. A cell that has a result is not run again
 Each runs in a process of its own, so that its peak memory is known.
 """
 
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import click
@@ -36,17 +37,26 @@ def facts(place, config, run_folder):
 @click.argument("folder", type=Path)
 @click.option("-m", "--model", default=cells.BERT, show_default=True)
 @click.option("--set", "assignments", multiple=True, metavar="KEY=VALUE")
-def main(config, folder, model, assignments):
+@click.option("--jobs", default=1, show_default=True, help="Cells that run at once, as on a GPU.")
+def main(config, folder, model, assignments, jobs):
     output = folder / f"{config.stem}-{Path(model).name}"
     resolved, places = make_grid(config, dict(map(parse_setting, assignments)), output, False)
     options = ["-o", output, "-m", model, "--store", folder / "store"]
     options += [f"--set={assignment}" for assignment in assignments]
-    for number, (place, request) in enumerate(places):
+
+    def run_cell(number):
+        place, request = places[number]
         path = cells.RESULTS / f"paper/{output.name}-{place.name}.json"
         if not path.exists():
             took = measured("compare", config, *options, "--shard", f"{number}/{len(places)}")
             cell = {"config": config.stem, "model": model, "peak MB": took["peak MB"]}
             cells.save(path, cell | facts(place, resolved, request.folder))
+
+    with ThreadPoolExecutor(jobs) as pool:
+        # By strategy, so that the config can put the slowest first.
+        order = list(resolved.compare.strategies)
+        numbers = sorted(range(len(places)), key=lambda n: order.index(places[n][0].strategy))
+        list(pool.map(run_cell, numbers))
 
 
 if __name__ == "__main__":

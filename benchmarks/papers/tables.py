@@ -71,21 +71,21 @@ def paper(config):
 
 
 def grid(config):
-    """The paper's layout, with LoRA. A row has a mean once all of its cells are there."""
-    planned = resolve_config(read_yaml(cells.ROOT / f"configs/compare/{config}.yaml")).compare
-    found = [cell for cell in cells.of_config(config) if cell["result"]["mode"] == "lora"]
-    for strategy, settings in planned.strategies.items():
-        if settings.get("as_published"):
-            theirs = planned.published[strategy]
-            row = {f"`{target}`": points(theirs[target]) for target in planned.targets}
-            mean = points(fmean(theirs.values()))
-            yield {"Strategy": f"{strategy}, in the paper", **row, "Mean": mean}
-        ours = {cell["target"]: score_of(cell) for cell in found if cell["strategy"] == strategy}
-        if ours:
-            row = {f"`{target}`": points(score.value) for target, score in ours.items()}
-            is_whole = len(ours) == len(planned.targets)
-            mean = f"{Figure.mean(ours.values())}" if is_whole else ""
-            yield {"Strategy": f"{strategy}, here", **row, "Mean": mean}
+    """The paper's layout. A whole row has its mean, and its gain over direct."""
+    targets = resolve_config(
+        read_yaml(cells.ROOT / f"configs/compare/{config}.yaml")
+    ).compare.targets
+    rows = defaultdict(dict)
+    for cell in cells.of_config(config):
+        rows[label(cell)][cell["target"]] = score_of(cell)
+    means = {name: Figure.mean(row.values()) for name, row in rows.items() if {*targets} <= {*row}}
+    for name, row in sorted(rows.items(), key=lambda item: (-len(item[1]), item[0])):
+        scores = {f"`{t}`": points(row[t].value) if t in row else "" for t in targets}
+        has_gain = name in means and name != "direct" and "direct" in means
+        yield {"Strategy": name, **scores} | {
+            "Mean": f"{means[name]}" if name in means else "",
+            "Gain over direct": f"{means[name] - means['direct']:+}" if has_gain else "",
+        }
 
 
 def second_stages():

@@ -2,10 +2,8 @@
 
     python -m benchmarks.scores.defaults FOLDER DATA --release CHECKOUT --methods ours,release
     python -m benchmarks.scores.defaults FOLDER DATA --methods pairs,checkpoint
-    python -m benchmarks.scores.defaults FOLDER DATA --release CHECKOUT --timed
 
-DATA is as for `singles.py`. Each search has an empty store. Several processes can share the first
-two commands. Run nothing beside the last, which keeps its cells apart for each precision.
+DATA is as for `singles.py`. Each search has an empty store. Several processes can share FOLDER.
 """
 
 import json
@@ -26,20 +24,15 @@ from transformers import AutoModel, AutoTokenizer
 
 from benchmarks.common import cells
 from benchmarks.scores.singles import ROWS, Draw
-from benchmarks.scores.targets import PAIRS
 from tacl_peft.config.published import NLI
 from tacl_peft.data.spec import spec_of
 from tacl_peft.data.target import Splitting, load_target
-from tacl_peft.engine.hardware import native_precision
 
 PAIR_TEST_ROWS, PAIR_DRAWS = 600, 3
-TICKETS = "tickets-folds"  # the example file, which has no test rows
-TIMED = "trec", "cr", "sick@128", TICKETS
+PAIRS = "rte@128", "qqp@128", "qnli@128", "sick@128"
 
 
 def flags_for(target, draw, data, folder):
-    if target == TICKETS:
-        return [f"--target={cells.ROOT}/examples/tickets.csv"]
     if target in PAIRS:
         return [f"--target={target}", f"--seed={draw}", f"--set=test_rows={PAIR_TEST_ROWS}"]
     rows = Draw(target, draw, data, folder)
@@ -101,17 +94,15 @@ def measure(method, target, draw, data, folder, release):
 @click.option("--release", type=Path, help="A checkout, for the method release.")
 @click.option("--methods", default="ours,release", show_default=True)
 @click.option("--targets", help="Else all those of the methods.")
-@click.option("--timed", is_flag=True, help="For the table of times, and not of scores.")
-def main(folder, data, release, methods, targets, timed):
+def main(folder, data, release, methods, targets):
     is_single = {*methods.split(",")} <= {"ours", "release"}
-    names = targets.split(",") if targets else TIMED if timed else ROWS if is_single else PAIRS
-    results = f"times/{native_precision(torch.device('cpu'))}-" if timed else "defaults/"
+    names = targets.split(",") if targets else ROWS if is_single else PAIRS
     # Methods take turns on each target, so that a machine whose speed drifts treats them alike.
     for draw, target, method in product(
         range(1 if is_single else PAIR_DRAWS), names, methods.split(",")
     ):
         place = folder.resolve() / f"{target}-{draw}-{method}"
-        path = cells.RESULTS / f"{results}{place.name}.json"
+        path = cells.RESULTS / f"defaults/{place.name}.json"
         with suppress(Timeout), FileLock(f"{place}.lock", timeout=0):
             if not path.exists():
                 cell = measure(method, target, draw, data, place, release)

@@ -1,14 +1,11 @@
 """The tables of `defaults.py` and `singles.py`."""
 
-from itertools import product
-from pathlib import Path
 from statistics import fmean
 
 from benchmarks.common import cells
 from benchmarks.common.figures import points
-from benchmarks.scores.defaults import TIMED
+from benchmarks.scores.defaults import PAIRS
 from benchmarks.scores.singles import ROWS
-from benchmarks.scores.targets import PAIRS
 
 CANDIDATES = {"frozen": "Frozen", "direct": "Direct", "after curriculum": "Curriculum"}
 CANDIDATES |= {"score": "Shipped"}
@@ -39,8 +36,7 @@ def _candidates(draws):
 
 
 def _choices(draws):
-    paths = (" > ".join(cell["curriculum"]) or "direct" for cell in draws)
-    return {"Path": ", ".join(paths), "Ships": ", ".join(cell["ship"] for cell in draws)}
+    return {"Ships": ", ".join(cell["ship"] for cell in draws)}
 
 
 def singles():
@@ -48,8 +44,8 @@ def singles():
     for target in ROWS:
         ours, release = (_cells("defaults", target, method) for method in ("ours", "release"))
         setfit = _cells("singles", target, "setfit-balanced") or _cells("singles", target, "setfit")
-        scores[target] = {"SetFit": _mean(setfit), "`31173fc`": _mean(release)} | _candidates(ours)
-        notes[target] = {"Base": Path(ours[0]["model"]).name} | _choices(ours)
+        rivals = {"SetFit": _mean(setfit), "Training its sources": _mean(release)}
+        scores[target], notes[target] = rivals | _candidates(ours), _choices(ours)
     return _with_mean(scores, notes)
 
 
@@ -62,25 +58,10 @@ def pairs():
     return _with_mean(scores, notes)
 
 
-def times():
-    timed = {(c["precision"], c["target"], c["method"]): c for c in cells.load("times")}
-    for precision, target in product(("bf16", "fp32"), TIMED):
-        if (precision, target, "ours") in timed:
-            now, before = (timed[precision, target, m]["seconds"] for m in ("ours", "release"))
-            yield {
-                "Target": f"`{target.removesuffix('-folds')}`",
-                "Tested on": "outer folds" if target.endswith("-folds") else "test rows",
-                "Precision": precision,
-                "Seconds": round(now),
-                "`31173fc`": round(before),
-                "Share": f"{now / before:.2f}",
-            }
-
-
 def few_rows():
     titles = {"names": "Names", "codes": "Codes", "shuffled": "Shuffled names"}
     scores = {t: {titles[m]: _mean(_cells("singles", t, m)) for m in titles} for t in ROWS}
     return _with_mean(scores, {})
 
 
-TABLES = singles, pairs, times, few_rows
+TABLES = singles, pairs, few_rows

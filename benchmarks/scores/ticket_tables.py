@@ -13,29 +13,24 @@ def tickets():
         yield {
             "Target": f"`{target}`",
             "Metric": result["metric"],
-            "Ours": points(by_method["ours"]["score"]),
+            "Direct": points(by_method["ours"]["score"]),
             "TF-IDF": points(rivals["tfidf"]),
             "Frozen base": points(rivals["frozen"]),
             "SetFit": points(setfit and setfit["score"]),
             "Calibration error": f"{errors[1]:.3f}",
-            "With no temperature": f"{errors[0]:.3f}",
         }
 
 
 def out_of_scope():
     for target, by_method in cells.by_target_and_method("tickets").items():
-        for method, name in ("ours", "ours"), ("public", "with public texts"):
-            if "min accuracy" not in (cell := by_method.get(method, {})):
-                continue
-            auroc = cell["result"]["test"]["out_of_scope"]["auroc"]
-            row = {"Target": f"`{target}`", "Model": name, "AUROC": f"{auroc:.3f}"}
-            row["In scope"] = points(cell["score"])
+        if "min accuracy" in (cell := by_method["ours"]):
+            ours = cell["result"]["test"]["out_of_scope"]["auroc"]
+            row = {"Target": f"`{target}`", "AUROC": f"{ours:.2f}"}
+            row |= {f"Frozen, {name}": f"{x:.2f}" for name, x in cell["frozen auroc"].items()}
             yield row | {
                 f"Asked for {wanted}": _kept(float(wanted), draws)
                 for wanted, draws in cell["min accuracy"].items()
             }
-        for name, auroc in by_method["ours"].get("frozen auroc", {}).items():
-            yield {"Target": f"`{target}`", "Model": f"frozen, {name}", "AUROC": f"{auroc:.3f}"}
 
 
 def _kept(wanted, draws):

@@ -1,4 +1,4 @@
-"""Several labels a row, long texts, calibration and rows that are out of scope.
+"""Several labels a row, calibration and rows that are out of scope.
 
     python -m benchmarks.scores.tickets FOLDER DATA
 
@@ -25,11 +25,10 @@ from tacl_peft.model.run_model import RunModel
 from tacl_peft.runs.folder import RunFolder
 
 TAGGED, CHATBOTS = ("nlupp_banking", "go_emotions"), ("sofmattress", "powerplay11")
-TARGETS = *TAGGED, *CHATBOTS, "banking77", "cr", "complaints"
-PUBLIC = "clinc", "banking77", "trec", "dstc_insurance"
+TARGETS = *TAGGED, *CHATBOTS
 OTHER = "NO_NODES_DETECTED"
 SETTINGS = {"effort": "quick", "test_rows": 1000, "final.seeds": 1}
-METHODS = {"ours": TARGETS, "public": CHATBOTS, "setfit": TAGGED}
+METHODS = {"ours": TARGETS, "setfit": TAGGED}
 ACCURACIES, DRAWS = (0.7, 0.8, 0.9), 20
 
 
@@ -38,15 +37,6 @@ def inputs(data, target):
     live = [*data.glob(f"{target}/validation-*"), *data.glob(f"{target}/out_of_scope-*")]
     test = pd.concat(map(pd.read_parquet, live)) if target in CHATBOTS else live[0]
     return {"target": f"{target}={train}@400", "test": test}
-
-
-def with_public_texts(given, data):
-    """Add texts of public tasks to the pool, as examples of what is out of scope."""
-    _, pool, _ = rivals.rows_of(**given)
-    own = pd.DataFrame({"text": [t for (t,) in pool.texts], "label": pool.kind.decode(pool.labels)})
-    public = (pd.read_parquet(next(data.glob(f"{name}/train-*"))) for name in PUBLIC)
-    texts = pd.concat(rows.iloc[:, 0].sample(100, random_state=0) for rows in public)
-    return given | {"target": pd.concat([own, pd.DataFrame({"text": texts, "label": OTHER})])}
 
 
 def ours(given, target, model, folder):
@@ -125,8 +115,6 @@ def main(folder, data, model, targets, methods):
         if path.exists() or target not in METHODS[method]:
             continue
         given = inputs(data, target)
-        if method == "public":
-            given = with_public_texts(given, data)
         cell = setfit(given, model, own) if method == "setfit" else ours(given, target, model, own)
         cells.save(path, {"model": model, "target": target, "method": method, **cell})
 

@@ -1,4 +1,4 @@
-"""The tables of `unlabelled.py`."""
+"""The table of `unlabelled.py`."""
 
 from collections import defaultdict
 from statistics import fmean
@@ -6,34 +6,29 @@ from statistics import fmean
 from benchmarks.common import cells
 from benchmarks.common.figures import points
 
-
-def _means(method, columns):
-    """A row for each target, and one for their mean. The gain is the last column less the first."""
-    by_target = defaultdict(list)
-    for cell in cells.load("unlabelled"):
-        if cell["method"] == method:
-            by_target[f"`{cell['target']}`"].append(cell)
-    means = {
-        target: [fmean(cell[key] for cell in draws) for key in columns.values()]
-        for target, draws in by_target.items()
-    }
-    means["Mean"] = list(map(fmean, zip(*means.values(), strict=True)))
-    for target, scores in means.items():
-        yield {
-            "Target": target,
-            "Draws": str(len(by_target[target]) or ""),
-            **dict(zip(columns, map(points, scores), strict=True)),
-            "Gain": points(scores[-1] - scores[0], "+"),
-        }
+# For each method: its column, and how to read the baseline's score and ours from a cell.
+COLUMNS = {
+    "day-zero": ("No labels", lambda cell: (cell["nearest name"], cell["score"])),
+    "self-training": ("Beside labels", lambda cell: (cell["without"], cell["with"])),
+    "loop": ("The loop", lambda cell: (cell["random"], cell["rounds"][-1])),
+}
 
 
-def day_zero():
-    return _means("day-zero", {"Nearest name": "nearest name", "Ours": "score"})
+def _means(pairs):
+    return tuple(map(fmean, zip(*pairs, strict=True)))
 
 
-def self_training():
-    columns = {"Without": "without", "Self-trained": "self-trained", "Shipped": "with"}
-    return _means("self-training", columns)
+def unlabelled():
+    found, rows = cells.load("unlabelled"), defaultdict(dict)
+    for method, (title, read) in COLUMNS.items():
+        by_target = defaultdict(list)
+        for cell in (cell for cell in found if cell["method"] == method):
+            by_target[f"`{cell['target']}`"].append(read(cell))
+        means = {target: _means(draws) for target, draws in by_target.items()}
+        for target, (baseline, ours) in (means | {"Mean": _means(means.values())}).items():
+            gain = points(ours - baseline, "+")
+            rows[target][title] = f"{points(baseline)} to {points(ours)} ({gain})"
+    return [{"Target": target, **row} for target, row in rows.items()]
 
 
-TABLES = day_zero, self_training
+TABLES = (unlabelled,)

@@ -9,18 +9,15 @@ It needs no network: the weights are random and the rows generated. It times tra
 
 import json
 import tempfile
-import time
-from collections import Counter
-from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from unittest.mock import patch
 
 import click
 import torch
 import transformers
 
 import tacl_peft
+from benchmarks.common.timing import Stopwatch
 from benchmarks.speed import generated, throughput
 from tacl_peft.engine import hardware
 from tacl_peft.experiment import main as experiment
@@ -43,39 +40,13 @@ PHASES = {
 }
 
 
-class Stopwatch:
-    """Gives each second to the innermost phase that is running."""
-
-    def __init__(self):
-        self.seconds, self._phases, self._since = Counter(), ["the rest"], time.perf_counter()
-
-    def lap(self):
-        now = time.perf_counter()
-        self.seconds[self._phases[-1]] += now - self._since
-        self._since = now
-
-    def timing(self, phase, function):
-        def timed(*arguments, **options):
-            self.lap()
-            self._phases.append(phase)
-            found = function(*arguments, **options)
-            self.lap()
-            self._phases.pop()
-            return found
-
-        return timed
-
-
 def one_search(inputs, effort, device):
     """Search on an empty store. Give its figures, and all that a second run should repeat."""
     if is_cuda := device.type == "cuda":
         torch.cuda.empty_cache()
         torch.cuda.reset_peak_memory_stats(device)
-    with tempfile.TemporaryDirectory() as folder, ExitStack() as patches:
-        watch, run, store = Stopwatch(), Path(folder, "run"), Path(folder, "store")
-        for phase, (owner, name) in PHASES.items():
-            timed = watch.timing(phase, getattr(owner, name))
-            patches.enter_context(patch.object(owner, name, timed))
+    with tempfile.TemporaryDirectory() as folder, Stopwatch(PHASES) as watch:
+        run, store = Path(folder, "run"), Path(folder, "store")
         settings = {"effort": effort, "device": str(device), "max_memory": throughput.GPU_CAP}
         result = tacl_peft.search(output=run, store=store, settings=settings, quiet=True, **inputs)
         watch.lap()

@@ -18,28 +18,17 @@ import numpy as np
 import torch
 
 from benchmarks.common import cells, rivals
-from benchmarks.scores.targets import SINGLES
 from tacl_peft.model.predictors import Unmerged
 from tacl_peft.model.run_model import RunModel
 from tacl_peft.runs.folder import RunFolder
 
-TARGETS = *SINGLES, "sick@128"
-SEARCHES = {
-    "default": [],
-    # With sources to train, so that the limit has work to cut.
-    "limit": [
-        "--time-limit=5m",
-        "--set=precision=fp32",
-        "--set=grown=false",
-        "--set=final.seeds=3",
-    ],
-}
+TARGETS = "cr@128", "trec@128", "banking77@400"
 
 
-def command(target, name, folder):
+def command(target, folder):
     settings = [f"--set={key}={value}" for key, value in cells.SETTINGS.items()]
     places = "-o", folder / "run", "--store", folder / "store"
-    search = "search", "--target", target, *SEARCHES[name], *settings, *places
+    search = "search", "--target", target, *settings, *places
     return [sys.executable, "-m", "tacl_peft", *search]
 
 
@@ -59,16 +48,16 @@ def watched(words, folder):
     return round(time.perf_counter() - started, 1), drafts
 
 
-def ours(target, name, folder):
+def ours(target, folder):
     shutil.rmtree(folder, ignore_errors=True)
-    seconds, drafts = watched(command(target, name, folder), folder)
+    seconds, drafts = watched(command(target, folder), folder)
     task, _, test = rivals.rows_of(target)
 
     def score(path):
         logits = Unmerged(RunModel(path, None, None), torch.device("cpu")).logits(test.texts)
         return task.score(test.labels, logits.argmax(1))
 
-    scores = [[when, score(path)] for when, path in drafts.items() if name == "default"]
+    scores = [[when, score(path)] for when, path in drafts.items()]
     return {"seconds": seconds, "drafts": scores} | cells.of_run(folder / "run")
 
 
@@ -84,14 +73,14 @@ def rival(target, method, folder):
 @click.command(help=__doc__)
 @click.argument("folder", type=Path)
 @click.option("--targets", default=",".join(TARGETS), show_default=True)
-@click.option("--methods", default="default,limit,logistic,setfit", show_default=True)
+@click.option("--methods", default="default,logistic,setfit", show_default=True)
 def main(folder, targets, methods):
     for method, target in product(methods.split(","), targets.split(",")):
         place = folder.resolve() / f"{target}-{method}"
         path = cells.RESULTS / f"minutes/{place.name}.json"
-        if path.exists() or (method != "limit" and target not in SINGLES):
+        if path.exists():
             continue
-        cell = (ours if method in SEARCHES else rival)(target, method, place)
+        cell = ours(target, place) if method == "default" else rival(target, method, place)
         cells.save(path, {"target": target, "method": method, **cell})
 
 

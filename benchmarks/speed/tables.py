@@ -1,4 +1,7 @@
-"""The tables of `minutes.py` and `classes.py`."""
+"""The tables of `minutes.py`, `throughput.py` and `phases.py`."""
+
+import json
+from pathlib import Path
 
 from benchmarks.common import cells
 from benchmarks.common.figures import points
@@ -21,31 +24,24 @@ def first_models():
             }
 
 
-def limits():
-    for target, by_method in cells.by_target_and_method("minutes").items():
-        if cell := by_method.get("limit"):
-            result = cell["result"]
-            yield {
-                "Target": f"`{target}`",
-                "Seconds": round(cell["seconds"]),
-                "Trials": result["trials"],
-                "Ended by": "the limit" if result["stopped"] else "its schedule",
-                "Seeds": result["test"]["seeds"],
-                "Ships": result["verdict"]["ship"],
-                "Its score": points(result["test"]["shipped"]),
-            }
+def phases():
+    found = {f"`{cell['target']}`": cell["phases"] for cell in cells.load("phases")}
+    for target, by_phase in found.items():
+        shown = {name: by_phase[name] for name in ("search", "halves", "finals", "all")}
+        other = 2 * shown["all"]["seconds"] - sum(phase["seconds"] for phase in shown.values())
+        row = {n.capitalize(): f"{p['seconds']:.0f} s, {p['share']:.0%}" for n, p in shown.items()}
+        yield {"Target": target, "Set-up, verdict and report": f"{other:.0f} s", **row}
 
 
-def classes():
-    for cell in cells.load("classes"):
-        yield {
-            "Classes": cell["classes"],
-            "Time limit": cell["limit"] or "none",
-            "Seconds": round(cell["seconds"]),
-            "`cost.seconds`": round(cell["cost"]),
-            "Ships": cell["ship"],
-            "Learning curve": "yes" if cell["has curve"] else "no",
-        }
+def throughput():
+    for path in sorted(cells.RESULTS.glob("throughput/*.json")):
+        found = json.loads(path.read_text())
+        speeds = found["tokens_per_second"]
+        row = {"Tokens/s": f"{Path(found['model']).name}, {found['precision']}"}
+        for name, speed in speeds.items():
+            share = f" ({speed / found['limit']:.0%} of the limit)" if "tacl" in name else ""
+            row[name.removeprefix("tacl-peft, ")] = f"{speed:,.0f}{share}"
+        yield row | {"Best against peft": f"{max(speeds.values()) / speeds['peft']:.1f}x"}
 
 
-TABLES = classes, first_models, limits
+TABLES = first_models, throughput, phases

@@ -20,7 +20,7 @@ from tacl_peft.errors import InputError, TaclError
 from tacl_peft.experiment.candidates import CANDIDATES
 from tacl_peft.model.variants import VARIANTS
 from tacl_peft.outputs import FormatName
-from tacl_peft.views import comparison, rows, terminal
+from tacl_peft.views import rows, terminal
 
 
 class _Commands(click.Group):
@@ -150,6 +150,8 @@ def compare(as_json: bool, **arguments: Any) -> None:
     \b
     tacl-peft compare configs/compare/table-2.yaml -o runs/table-2 --shard 0/4
     """
+    from tacl_peft.views import comparison  # and so the templates
+
     describe = comparison.plan if arguments["dry_run"] else comparison.summary
     answer_once(api.compare(**arguments), as_json, describe)
 

@@ -13,8 +13,9 @@ from tacl_peft.data.leaks import row_hash
 from tacl_peft.engine.hardware import fresh_torch
 from tacl_peft.errors import InputError, TaclError, check_known, first_line
 from tacl_peft.files import follow_umask, new_output, shareable, write_text
+from tacl_peft.model.export_header import MANIFEST
 from tacl_peft.model.formats import CPU, Adapter, Encoder, Merged
-from tacl_peft.model.manifest import MANIFEST, Manifest, digest_of_rows
+from tacl_peft.model.manifest import Manifest, digest_of_rows
 from tacl_peft.model.onnx_formats import Onnx, OnnxInt8
 from tacl_peft.model.predictors import check_alike
 from tacl_peft.model.run_model import RunModel

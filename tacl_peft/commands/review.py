@@ -15,7 +15,7 @@ from sklearn.cluster import KMeans
 from sklearn.preprocessing import normalize
 from sklearn.utils import gen_batches
 
-from tacl_peft.commands.predict import open_rows
+from tacl_peft.commands.text_input import open_rows
 from tacl_peft.console import log, status
 from tacl_peft.data.kinds import Kind
 from tacl_peft.data.labels import label_texts, read_descriptions

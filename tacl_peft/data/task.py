@@ -6,11 +6,19 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
-from tacl_peft.data.kinds import Kind, Label, Regression, with_classes
+from tacl_peft.data.kinds import (
+    Classification,
+    Kind,
+    Label,
+    Levels,
+    Multilabel,
+    Regression,
+    with_classes,
+)
 from tacl_peft.data.leaks import first_equal, near_copy_groups, row_key
 from tacl_peft.data.metrics import METRICS
 from tacl_peft.data.spellings import class_key
@@ -133,6 +141,17 @@ class Rows:
         for texts in self.texts:
             digest.update(json.dumps(texts).encode())
         return digest.hexdigest()[:32]
+
+
+def task_from_json(values: dict[str, Any]) -> Task:
+    """Read a task as a run or an export stores it."""
+    kind: Kind = Levels(tuple(values["levels"])) if values["levels"] else Regression()
+    for of_classes in Classification, Multilabel:
+        if values["kind"] == of_classes.name:
+            kind = of_classes(tuple(values["classes"]))
+    texts, joined = tuple(values["text_columns"]), tuple(values.get("joined", ()))
+    named = values["name"], kind, values["metric"], texts, values["label_column"]
+    return Task(*named, joined, values.get("other"))
 
 
 def choose_task(path: Path, tasks: Sequence[Task], name: str | None) -> int:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tacl_peft.config.schema import Config, TaskConfig
-from tacl_peft.console import log, progress
+from tacl_peft.console import log, muted, progress
 from tacl_peft.curriculum import Stage
 from tacl_peft.data.added import encoded, read_added
 from tacl_peft.data.described import described_task
@@ -135,7 +135,8 @@ def _load_target(
     if spec.origin == "none":
         text, label = spec.hints.text, spec.hints.label or "label"
         if specs.unlabelled and not added:
-            text = text_columns_of(specs.unlabelled, objects, text, label)
+            with muted():  # the file is read again for its texts
+                text = text_columns_of(specs.unlabelled, objects, text, label)
         elif not added:
             raise InputError(
                 "There are neither labelled rows nor texts. Give --add or --unlabelled."

@@ -117,7 +117,7 @@ def follow_leader(experiment: Experiment) -> None:
         ready = (t for t in rivals if fold.tree.is_ready(t.stages))
         if leader := next(ready, None):
             scale = RewardScale.of(leader.probe, fold.task.metric, trials)
-            status().best = f"best of {len(trials)} trials {trial_words(leader, scale)}"
+            status().best = f"best of {len(trials)} trials: {trial_words(leader, scale)}"
         offer_fitted_head(run, fold, experiment.starts[0], leader.stages if leader else ())
 
     run.processes.from_first(follow)

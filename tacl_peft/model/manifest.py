@@ -6,12 +6,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from tacl_peft.model.export_header import MANIFEST
 from tacl_peft.outputs import FormatName, Quantised, Threshold
 from tacl_peft.runs.identity import Unfinished
 from tacl_peft.runs.records import StoredTask, read_record
 from tacl_peft.runs.result import MultitaskResult, Result
-
-MANIFEST = "tacl_peft.json"
 
 
 @dataclass(frozen=True)

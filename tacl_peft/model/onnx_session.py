@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from tacl_peft.errors import InputError
 
 GRAPH, TOKENIZER = "model.onnx", "tokenizer.json"
 BATCH_TOKENS = 512  # beyond this, a layer's activations fall out of a core's cache
+_MOST_THREADS = 32  # since each holds a batch's activations
 
 
 class Session:
@@ -42,12 +44,15 @@ class Session:
 
     def logits(self, texts: Sequence[Texts]) -> np.ndarray:
         logits = np.zeros((len(texts), self.task.kind.outputs), np.float32)
-        for start in range(0, len(texts), CHUNK_ROWS):
-            rows = self._tokenizer.encode_batch_fast(as_inputs(texts[start : start + CHUNK_ROWS]))
-            batches = equal_length_batches(np.array(list(map(len, rows))), self._batch_tokens)
-            for batch in batches:
-                logits[start + batch] = self._run([rows[number] for number in batch])
-                status().count_rows(len(batch))
+        with ThreadPoolExecutor(_thread_count()) as pool:
+            for start in range(0, len(texts), CHUNK_ROWS):
+                inputs = as_inputs(texts[start : start + CHUNK_ROWS])
+                rows = self._tokenizer.encode_batch_fast(inputs)
+                batches = equal_length_batches(np.array([*map(len, rows)]), self._batch_tokens)
+                answers = pool.map(self._run, ([rows[n] for n in batch] for batch in batches))
+                for batch, answer in zip(batches, answers, strict=True):
+                    logits[start + batch] = answer
+                    status().count_rows(len(batch))
         return logits
 
     def _run(self, rows: Sequence[Encoding]) -> np.ndarray:
@@ -70,12 +75,17 @@ def equal_length_batches(lengths: np.ndarray, tokens: int) -> list[np.ndarray]:
     return batches
 
 
+def _thread_count() -> int:
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    return max(1, int(asked)) if asked.isdecimal() else min(os.cpu_count() or 1, _MOST_THREADS)
+
+
 def _start(graph: bytes) -> Any:
     require("onnxruntime")
     from onnxruntime import InferenceSession, SessionOptions
 
     options = SessionOptions()
-    options.intra_op_num_threads = int(os.environ.get("OMP_NUM_THREADS") or 0)  # 0 is every core
+    options.intra_op_num_threads = 1  # a batch for each core is a quarter faster than sharing one
     return InferenceSession(graph, options, ["CPUExecutionProvider"])
 
 

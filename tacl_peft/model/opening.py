@@ -1,22 +1,23 @@
 """Opening the model in a run or in an export, ready to predict.
 
-torch is imported only where it is needed, so that an ONNX export answers at once.
+torch and pydantic are imported only where they are needed, so that an ONNX export answers at once.
 """
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tacl_peft.console import log
 from tacl_peft.data.task import Task, choose_task
 from tacl_peft.errors import InputError, TaclError, first_line
+from tacl_peft.model.export_header import MANIFEST, ExportHeader, read_header
 from tacl_peft.model.loaded import Predictor
-from tacl_peft.model.manifest import MANIFEST, Manifest
 from tacl_peft.model.onnx_session import BATCH_TOKENS, Session
-from tacl_peft.runs.records import read_record
 
 if TYPE_CHECKING:
+    from tacl_peft.model.manifest import Manifest
     from tacl_peft.model.run_model import RunModel
 
 
@@ -28,25 +29,34 @@ class SavedModel:
 
     def __init__(self, path: Path, task: str | None, base: str | None) -> None:
         self.path, self._base = path, base
-        self.source: RunModel | Manifest
+        self._opened: RunModel | ExportHeader
         if (path / MANIFEST).is_file():
-            self.source, self.files = _read_manifest(path, base), [path / MANIFEST]
-            choose_task(path, [self.source.task], task)
-            self.min_score = self.source.threshold.min_score if self.source.threshold else None
+            self._opened, self.files = _read_export(path, base), [path / MANIFEST]
+            choose_task(path, [self._opened.task], task)
+            self.min_score = self._opened.min_score
         else:
-            self.source = _read_run(path, task, base)
-            self.files, self.min_score = self.source.run.files(), None
-        self.task: Task = self.source.task
+            self._opened = _read_run(path, task, base)
+            self.files, self.min_score = self._opened.run.files(), None
+        self.task: Task = self._opened.task
+
+    @cached_property
+    def source(self) -> "RunModel | Manifest":
+        """All that is known of the model: its run, or an export's whole manifest."""
+        from tacl_peft.model.manifest import Manifest
+        from tacl_peft.runs.records import read_record
+
+        if isinstance(self._opened, ExportHeader):
+            return read_record(self.path / MANIFEST, Manifest)
+        return self._opened
 
     def load(self, device_name: str) -> Predictor:
-        if not (isinstance(self.source, Manifest) and self.source.layout.startswith("onnx")):
+        opened = self._opened
+        if not (isinstance(opened, ExportHeader) and opened.layout.startswith("onnx")):
             return self._load_in_torch(device_name)
         if device_name not in ("auto", "cpu"):
             log.warning(f"An ONNX export runs on the CPU. For {device_name}, export as merged.")
-        # A graph that rounds a whole batch as one gets a row at a time.
-        is_batched = not self.source.quantised or self.source.quantised.by_token
         with _reading(self.path):
-            return Session(self.path, self.task, BATCH_TOKENS if is_batched else 1)
+            return Session(self.path, self.task, 1 if opened.rounds_by_batch else BATCH_TOKENS)
 
     def _load_in_torch(self, device_name: str) -> Predictor:
         from tacl_peft.engine.hardware import choose_device, fresh_torch
@@ -56,8 +66,8 @@ class SavedModel:
         from tacl_peft.model.run_model import location_of
 
         with fresh_torch():
-            source, device = self.source, choose_device(device_name)
-            if isinstance(source, Manifest):
+            source, device = self._opened, choose_device(device_name)
+            if isinstance(source, ExportHeader):
                 base = source.base_folder and str((self.path / source.base_folder).resolve())
                 base = location_of(self._base) if self._base else base
                 form = Adapter() if source.layout == "adapter" else Merged()
@@ -81,13 +91,13 @@ def _reading(export: Path) -> Iterator[None]:
         raise InputError(f"Cannot load {export}: {first_line(error)}\nExport it again.") from error
 
 
-def _read_manifest(path: Path, base: str | None) -> Manifest:
-    manifest = read_record(path / MANIFEST, Manifest)
-    if manifest.layout == "encoder":
+def _read_export(path: Path, base: str | None) -> ExportHeader:
+    header = read_header(path)
+    if header.layout == "encoder":
         raise InputError(f"{path} is an encoder, with no head. Export with --format merged.")
-    if base and manifest.layout != "adapter":
+    if base and header.layout != "adapter":
         raise InputError(f"--base is for a run or an adapter, and {path} is whole. Leave it out.")
-    return manifest
+    return header
 
 
 def _read_run(path: Path, task: str | None, base: str | None) -> "RunModel":

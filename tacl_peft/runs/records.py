@@ -8,8 +8,7 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import PlainValidator, TypeAdapter
 
-from tacl_peft.data.kinds import Classification, Kind, Levels, Multilabel, Regression
-from tacl_peft.data.task import Task
+from tacl_peft.data.task import Task, task_from_json
 from tacl_peft.errors import InputError, first_line
 from tacl_peft.files import FORMAT, check_format, write_text
 from tacl_peft.runs.migration import upgrade_record
@@ -53,14 +52,4 @@ def _values(record: Any) -> dict[str, Any]:
     )
 
 
-def _task(values: dict[str, Any]) -> Task:
-    kind: Kind = Levels(tuple(values["levels"])) if values["levels"] else Regression()
-    for of_classes in Classification, Multilabel:
-        if values["kind"] == of_classes.name:
-            kind = of_classes(tuple(values["classes"]))
-    texts, joined = tuple(values["text_columns"]), tuple(values.get("joined", ()))
-    named = values["name"], kind, values["metric"], texts, values["label_column"]
-    return Task(*named, joined, values.get("other"))
-
-
-StoredTask = Annotated[Task, PlainValidator(_task)]
+StoredTask = Annotated[Task, PlainValidator(task_from_json)]

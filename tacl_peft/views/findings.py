@@ -87,11 +87,12 @@ def findings_of(run: RunFolder, result: Result, candidate: str) -> Findings:
 
 
 def class_rows(classes: list[ClassFinding]) -> list[list[str]]:
-    rows = [["Class", "F1", "Precision", "Recall", "Training rows", "Test rows"]]
+    rows = [["Class", "F1", "Training rows", "Test rows", "Precision", "Recall"]]
     for c in classes:
-        scores = map(points, (c.f1, c.precision, c.recall)) if c.test_rows else ["untested", "", ""]
+        scores = c.f1, c.precision, c.recall
+        f1, *others = map(points, scores) if c.test_rows else ("untested", "", "")
         trained = "" if c.training_rows is None else f"{c.training_rows:,}"
-        rows.append([c.label, *scores, trained, f"{c.test_rows:,}"])
+        rows.append([c.label, f1, trained, f"{c.test_rows:,}", *others])
     return rows
 
 

@@ -22,8 +22,8 @@ def summary(path: Path, result: Result | MultitaskResult, verbose: bool) -> str:
     findings = findings_of(RunFolder(path), result, result.verdict.ship)
     news = [
         wording.headline(result, findings.accuracy),
-        wording.growth_sentence(result.growth, result.metric) if result.growth else "",
         wording.verdict_sentence(result),
+        wording.growth_sentence(result.growth, result.metric) if result.growth else "",
         *wording.cautions(result),
     ]
     header, *weakest = class_rows(findings.weakest[:_WEAKEST_CLASSES])

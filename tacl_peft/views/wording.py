@@ -48,7 +48,7 @@ def score_words(result: Result, candidate: str, accuracy: float | None) -> str:
 
 
 def verdict_sentence(result: Result) -> str:
-    """Say why that model ships, and whether the curriculum helped. A better rival comes first."""
+    """Say why that model ships, whether a baseline beat it, and whether the curriculum helped."""
     if not result.test:
         return f"{_why_it_ships(result)} To score it, label some texts and use evaluate.".strip()
     ours, rivals, beaten = result.test.shipped, result.test.baselines, ""
@@ -56,7 +56,7 @@ def verdict_sentence(result: Result) -> str:
     if best and round(100 * rivals[best], 1) > round(100 * ours, 1):
         scores = f"{points(rivals[best])} to {points(ours)}"
         beaten = f"A linear model on {_RIVAL_FEATURES[best]} beat ours, {scores}."
-    return " ".join(filter(None, [beaten, _why_it_ships(result), _against_direct(result)]))
+    return " ".join(filter(None, [_why_it_ships(result), beaten, _against_direct(result)]))
 
 
 def _against_direct(result: Result) -> str:
@@ -85,8 +85,10 @@ def _why_it_ships(result: Result) -> str:
     reasons = {
         "frozen": "No fine-tuned model was clearly ahead of it",
         "curriculum": "It was clearly ahead",
-        SELF_TRAINED: "It was not clearly behind its teacher",
+        SELF_TRAINED: f"The {result.origin(ship)} model was not clearly ahead of it",
     }
+    if "curriculum" in candidates:
+        reasons["direct"] = "The curriculum was not clearly ahead of it"
     return f"{reasons.get(ship, 'It was chosen')} on your training rows."
 
 
@@ -173,7 +175,7 @@ def cautions(result: Result) -> list[str]:
         notes.append(f"To fit the time limit, {_size_words(result.shrunk)}.")
     if result.trained_on_test_rows:
         notes.append(
-            "The shipped model then trained on all rows. Live traffic may score lower than a "
+            "After testing, the model trained on all rows. Live traffic may score lower than a "
             "training file: give some with --test."
         )
     return notes

@@ -14,7 +14,7 @@ def test_a_rival_that_wins_opens_the_verdict(run, tmp_path):
     rows["text"] += " " + rows["label"].map({"no": "xylophone", "yes": "quiz"})
     result = run(target=rows, curriculum=[], folds=2)
     assert result.test.baselines["tfidf"] == 1 and result.test.baselines["frozen"] < 0.7
-    assert "\nA linear model on TF-IDF beat ours, 100.0 to " in summary(result, tmp_path)
+    assert "A linear model on TF-IDF beat ours, 100.0 to " in summary(result, tmp_path)
     low, high = result.test.intervals["direct"]
     assert low < result.test.direct < high and f" {100 * low:.1f} to " in summary(result, tmp_path)
 

@@ -93,14 +93,14 @@ def test_the_first_screen_leads_with_the_model_and_names_a_class_of_one_row(
     assert f"{100 * result.test.shipped:.1f} " in lines[0]
     assert f"accuracy {100 * right:.1f}," in lines[0]
     weakest = next(n for n, line in enumerate(lines) if line.startswith("Weakest classes"))
-    assert lines[weakest + 1].split() == ["refund", "0.0", "0.0", "0.0", "1", "1"]
+    assert lines[weakest + 1].split() == ["refund", "0.0", "1", "1", "0.0", "0.0"]
     assert len(lines) <= 30 and not re.search("tokens|Licences|back end", "".join(lines))
     tacl_peft.show(tmp_path / "run", verbose=True)
     assert "tokens" in capsys.readouterr().out
 
     card = (tacl_peft.export(tmp_path / "run", tmp_path / "model").path / "README.md").read_text()
     assert "# Text classifier: billing, bug, question, refund" in card
-    assert "| refund | 0.0 | 0.0 | 0.0 | 1 | 1 |" in card and "few training rows: refund." in card
+    assert "| refund | 0.0 | 1 | 1 | 0.0 | 0.0 |" in card and "few training rows: refund." in card
     assert not re.search(r"\| 0\.\d{4} ", card)
 
 

@@ -1,4 +1,4 @@
-"""The public tasks that can be loaded by name. docs/catalogue.md says how each was checked."""
+"""The public tasks that can be loaded by name. docs/catalogue.md says what was checked."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

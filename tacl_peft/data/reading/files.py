@@ -14,20 +14,25 @@ from select import select
 from typing import IO, Any
 
 import chardet
-import clevercsv
 
 from tacl_peft.data.reading.columns import Hints
 from tacl_peft.data.reading.grid import read_workbook
 from tacl_peft.data.reading.json_rows import read_json
-from tacl_peft.data.reading.separated import read_lines, read_separated
-from tacl_peft.data.reading.table import CHUNK_ROWS, Table, flattened, from_dataset, joined
+from tacl_peft.data.reading.table import (
+    CHUNK_ROWS,
+    Table,
+    flattened,
+    from_dataset,
+    joined,
+    read_lines,
+)
 from tacl_peft.data.reading.tools import FASTTEXT_LABEL, from_fasttext
 from tacl_peft.errors import InputError, first_line
 
 SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".parquet", ".xlsx")  # picked up from a folder
 _EXTRA_SUFFIXES = (".txt", ".ndjson", ".xlsm")  # read only if the file is named directly
 _NO_HINTS = Hints()
-_FORMAT_ERRORS = zlib.error, zipfile.BadZipFile, clevercsv.Error
+_FORMAT_ERRORS = zlib.error, zipfile.BadZipFile
 _HEAD_BYTES = 16 * 2**20  # only these decide the encoding, so a file of any length can stream
 # The candidates for an all-ASCII head, which could pass for HZ or UTF-7 though UTF-8 may follow.
 _SEVEN_BIT_ENCODINGS = ("utf-8", "utf-16-le", "utf-16-be", "iso2022_jp_2")
@@ -134,6 +139,8 @@ def _read_text(lines: Iterator[str], source: str, suffix: str, hints: Hints) -> 
         return map(from_fasttext, read_lines(lines, source))
     if "json" in suffix:
         return read_json(lines, source, suffix)
+    from tacl_peft.data.reading.separated import read_separated  # clevercsv is slow to import
+
     return read_separated(lines, source, suffix, hints)
 
 

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain, pairwise
@@ -17,8 +17,8 @@ from tacl_peft.console import log
 from tacl_peft.data.reading.columns import Hints
 from tacl_peft.data.reading.formulas import unescape_formula
 from tacl_peft.data.reading.grid import Record, is_sentence, read_grid
-from tacl_peft.data.reading.table import MAX_CELL_CHARACTERS, Table, in_chunks, too_long
-from tacl_peft.errors import InputError
+from tacl_peft.data.reading.table import MAX_CELL_CHARACTERS, Table, read_lines, too_long
+from tacl_peft.errors import InputError, first_line
 
 Shapes = set[tuple[int, str]]  # (column index, a short cell with every digit replaced by 0)
 _SAMPLE_ROWS, _SAMPLE_CHARACTERS = 200, 200_000
@@ -33,25 +33,19 @@ def read_separated(lines: Iterator[str], source: str, suffix: str, hints: Hints)
         library.field_size_limit(max(library.field_size_limit(), 2 * MAX_CELL_CHARACTERS + 1))
     if too_big := [n for n, line in enumerate(sample, 1) if len(line) > MAX_CELL_CHARACTERS]:
         raise too_long(source, f"line {too_big[0]}")
-    dialect = _detect_dialect(head, _candidate_separators(suffix, "".join(sample[:1])))
+    try:
+        dialect = _detect_dialect(head, _candidate_separators(suffix, "".join(sample[:1])))
+        shapes = Shapes().union(*map(_shapes_of, _parse_sample(head, dialect)))
+    except clevercsv.Error as error:
+        raise InputError(f"Cannot read {source}: {first_line(error)}") from error
     if suffix in (".txt", "") and sample and _is_plain_text(sample[0], dialect, hints):
         log.info(f"Each line of {source} is taken as a text.")
         return read_lines(lines, source)
     # Many programs write TSV without quoting. Assume so if no sampled cell starts with a quote.
     is_unquoted = dialect.delimiter == "\t" and not re.search(r'^"|\t"', head, re.MULTILINE)
-    shapes = Shapes().union(*map(_shapes_of, _parse_sample(head, dialect)))
     chunks = read_grid(_parse_records(lines, source, dialect, is_unquoted, shapes), source, hints)
     separator = None if dialect is _ONE_COLUMN else dialect.delimiter
     return (replace(chunk, separator=separator) for chunk in chunks)
-
-
-def read_lines(
-    lines: Iterable[str], source: str, would_wait: Callable[[], bool] | None = None
-) -> Iterator[Table]:
-    """Read each line as one text. Blank lines are kept, so outputs line up with inputs."""
-    for chunk in in_chunks(enumerate(lines, 1), would_wait):
-        texts = [line.removesuffix("\n") for _, line in chunk]
-        yield Table(source, {"text": texts}, [number for number, _ in chunk])
 
 
 def _candidate_separators(suffix: str, first_line: str) -> str:

@@ -102,6 +102,15 @@ def in_chunks(
         yield chunk
 
 
+def read_lines(
+    lines: Iterable[str], source: str, would_wait: Callable[[], bool] | None = None
+) -> Iterator[Table]:
+    """Read each line as one text. Blank lines are kept, so outputs line up with inputs."""
+    for chunk in in_chunks(enumerate(lines, 1), would_wait):
+        texts = [line.removesuffix("\n") for _, line in chunk]
+        yield Table(source, {"text": texts}, [number for number, _ in chunk])
+
+
 def joined(chunks: Iterable[Table]) -> Table:
     """Concatenate one or more chunks. A column that a chunk lacks is filled with None."""
     columns: dict[str, list[object]] = {}

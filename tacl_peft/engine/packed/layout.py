@@ -4,7 +4,23 @@ Attention works on *lines*: sequences of equal width, each packed with one or mo
 layers work on one flat list of tokens, cut into equal *blocks* that each use one member's adapter.
 On a CPU the blocks omit the lines' padding. On a GPU the blocks are the lines, rounded up to a few
 fixed shapes. No block or line mixes members, and padding repeats a token of the same member, so
-one member's NaN reaches no other. docs/architecture.md has a diagram.
+one member's NaN reaches no other.
+
+Here member 0 has rows of 5, 3 and 2 tokens, and member 1 of 4 and 3. A dot is padding.
+
+    lines    member 0   | a a a a a |
+                        | b b b c c |      a mask keeps b and c apart
+             member 1   | d d d d . |
+                        | e e e . . |
+
+    blocks   | a a a a | a b b b | c c . . | d d d d | e e e . |
+    owners        0         0         0         1         1
+
+    out = tokens @ frozen weight              one product, for all members
+        + block @ A[owner] @ B[owner]         two batched products, over the blocks
+
+A GPU's block is a line and not a whole member, so that short texts are not padded to the size of
+another member's long ones.
 """
 
 from bisect import bisect_left, insort

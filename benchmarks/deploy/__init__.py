@@ -1,0 +1,1 @@
+"""How fast an export predicts, and whether other clients read it as we do."""
