@@ -1,6 +1,6 @@
 """`predict` on a large file beside other ways to run the same model, and its first answer.
 
-    python -m benchmarks.deploy.bulk FOLDER OLD/bin/python
+    python -m benchmarks.deploy.bulk FOLDER OLD/bin/python --peer-share 0.1
 
 OLD is as for `clients.py`, with `sentence-transformers` too. Each contender has a process of its
 own, on all cores. Short texts are those of `banking77`, and a long one is twenty of them.
@@ -65,7 +65,7 @@ def write_inputs(folder, model, short, long):
     for layout in "merged", "onnx", "onnx-int8":
         if not (folder / layout).exists():
             tacl_peft.export(run, folder / layout, format=layout)
-    texts = [row.text for row in tacl_peft.inspect("banking77", rows=True)]
+    texts = [row.texts[0] for row in tacl_peft.inspect("banking77", rows=True)]
     random = np.random.default_rng(0)
     for name, shape in ("short", (short, 1)), ("long", (long, 20)):
         rows = pd.DataFrame({"text": list(map(" ".join, random.choice(texts, shape)))})

@@ -1,7 +1,7 @@
 """A whole default search by phase, each as a share of the matmul limit.
 
-    python -m benchmarks.speed.phases                         # with test rows
-    python -m benchmarks.speed.phases --target cr@128 --folds 4
+    python -m benchmarks.speed.phases                                 # with test rows
+    python -m benchmarks.speed.phases --target examples/tickets.csv   # with outer folds
 
 A phase's share is the time that the base's own products would take at the limit, for the tokens
 that it really trains on or encodes, over the time that it takes.
@@ -14,7 +14,6 @@ from pathlib import Path
 from unittest.mock import patch
 
 import click
-import pandas as pd
 import torch
 
 import tacl_peft
@@ -59,18 +58,14 @@ def search_by_phase(**inputs):
 
 
 @click.command(help=__doc__)
-@click.option("--target", default="sst2@256", show_default=True)
-@click.option("--folds", type=int, help="Test by these, on the target's training rows alone.")
+@click.option("--target", default="sst2@128", show_default=True)
 @click.option("-m", "--model", default=E5, show_default=True)
-def main(target, folds, model):
+def main(target, model):
     base, precision = load_base(model, 128), hardware.native_precision(CPU)
     flop = 2 * sum(linear.weight.numel() for linear in adapted_linears(base, LORA).values())
     shape = base.model.config.hidden_size, CPU, hardware.DTYPES[precision]
-    rows = target
-    if folds:
-        rows = pd.DataFrame(map(vars, tacl_peft.inspect(target, rows=True)))[["text", "label"]]
     before = matmul_rate(*shape)
-    seconds, tokens = search_by_phase(target=rows, folds=folds, model=model, device="cpu")
+    seconds, tokens = search_by_phase(target=target, model=model, device="cpu")
     limit = (before + matmul_rate(*shape)) / 2 / flop
     seconds["all"], tokens["all"] = seconds.total(), tokens.total()
     phases = {
@@ -78,10 +73,8 @@ def main(target, folds, model):
         for phase, took in seconds.items()
     }
     click.echo("\n".join(f"{phase:30}{found}" for phase, found in phases.items()))
-    found = {"target": target, "folds": folds, "model": model, "precision": precision}
-    cells.save(
-        cells.RESULTS / f"phases/{target.replace('@', '-')}.json", found | {"phases": phases}
-    )
+    found = {"target": target, "model": model, "precision": precision}
+    cells.save(cells.RESULTS / f"phases/{Path(target).stem}.json", found | {"phases": phases})
 
 
 if __name__ == "__main__":
