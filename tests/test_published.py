@@ -16,6 +16,7 @@ from tacl_peft.model.manifest import Manifest
 from tacl_peft.runs.folder import RunFolder
 from tacl_peft.runs.grown import INSTALLED, hashes_of, read_grown
 from tacl_peft.training import bases
+from tacl_peft.views.findings import Findings
 from tests import tiny
 from tests.screens import summary
 
@@ -76,7 +77,7 @@ def test_a_wheel_would_hold_every_package_and_every_node():
 def test_the_papers_configs_name_their_base():
     assert resolve_config().model == "auto" and resolve_config({"as_published": True}).model == BERT
     for path in (*ROOT.glob("configs/paper-*"), *ROOT.glob("configs/*/table-*")):
-        assert read_yaml(path)["model"] == BERT
+        assert read_yaml(path)["model"] == (MINILM if "small" in path.name else BERT)
 
 
 @pytest.fixture
@@ -117,6 +118,6 @@ def test_the_path_and_the_card_say_what_the_root_brought(run, inputs, loaded, tm
     assert f"{NLI} was trained on snli" in caplog.text
     assert "Base trained on    SNLI and MultiNLI" in summary(result, tmp_path, verbose=True)
     task = RunFolder(tmp_path / "run").identity().tasks[0]
-    card = model_card(Manifest("merged", "direct", task, 64, result), NLI, "", tmp_path)
+    card = model_card(Manifest("merged", "direct", task, 64, result), Findings(), NLI, "", tmp_path)
     assert "trained on SNLI and MultiNLI" in card and "Apache 2.0" in card
     assert tacl_peft.show(tmp_path / "run", quiet=True).model == NLI

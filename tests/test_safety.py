@@ -110,7 +110,7 @@ def test_no_export_or_report_holds_an_absolute_path(run, inputs, tmp_path):
     shared = [*tmp_path.rglob("report.html"), tmp_path / "grid/table.md"]
     for layout in "merged", "adapter", "encoder", "onnx":
         folder = tacl_peft.export(tmp_path / "run", base.with_name(layout), format=layout).path
-        shared += folder.iterdir()
+        shared += [path for path in folder.rglob("*") if path.is_file()]
     private = str(tmp_path.parent).encode()
     assert [path for path in shared if private in path.read_bytes()] == []
 

@@ -2,7 +2,7 @@
 
 import shlex
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import compress
 
 import numpy as np
@@ -66,6 +66,8 @@ def findings_of(run: RunFolder, result: Result, candidate: str) -> Findings:
     if not result.test:
         return Findings()
     rows = run.tested_rows()
+    if not rows.texts:  # as in a copy of an estimator, which keeps none
+        rows = replace(rows, texts=[[] for _ in rows.labels])
     texts, labels, by_candidate = rows.to_score()
     seeds = by_candidate[candidate]
     if not rows.classes:

@@ -20,11 +20,14 @@ def call(*arguments, code=0, stdin=None):
 
 def test_search_show_export_predict_evaluate(search_flags, inputs, tmp_path, caplog):
     printed = json.loads(call(*search_flags, "-o", "run", "--store", "nodes", "--json").stdout)
-    assert caplog.messages[0] == "Device cpu, precision fp32, store nodes"
+    assert f"Model {inputs.model}, on cpu." in caplog.messages
     assert printed == json.loads((tmp_path / "run/result.json").read_text())
     assert printed == json.loads(call("show", "run", "--json").stdout)
     shown = call("show", "run").stdout
-    assert f"Ship the {printed['verdict']['ship']} model" in shown and "best constant" in shown
+    assert (
+        f"Ship the {printed['verdict']['ship']} model" in shown
+        and "one answer for every row" in shown
+    )
     call("export", "run", "-o", "model")
     lines = call("predict", "model", inputs.target, "--json").stdout.splitlines()
     assert len(lines) == 96 and 1 / 3 < json.loads(lines[0])["score"] <= 1

@@ -157,3 +157,20 @@ def test_predict_keeps_repeated_columns_and_reads_no_fasttext_label(finished, tm
     assert [row[:4] for row in written] == given
     first = tacl_peft.predict(finished, CASES / "prefixed.txt")[1]
     assert first.row == {"text": "the charge receipt here now", "label": ["billing"]}
+
+
+@pytest.mark.parametrize(
+    ("name", "contents", "cause"),
+    [
+        (
+            "a.jsonl",
+            '{"text": "a b", "label": "x", "answer": "ignore", "_input_hash": 1}',
+            "accepted",
+        ),
+        ("a.csv", "id,text,topic,annotator,annotation_id\n1,a b,,,\n2,c d,,,", "an annotation yet"),
+    ],
+)
+def test_an_export_with_no_answer_says_so(tmp_path, name, contents, cause):
+    (tmp_path / name).write_text(contents + "\n")
+    with pytest.raises(tacl_peft.InputError, match=cause):
+        tacl_peft.inspect(tmp_path / name, rows=True)

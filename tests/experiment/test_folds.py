@@ -50,7 +50,9 @@ def test_a_small_target_is_tested_once_on_every_row_and_ships_from_all(
     )
     assert result.test.direct > 0.5 and "can detect a gain of about 20 points" in caplog.text
     tacl_peft.export(tmp_path / "run", tmp_path / "model")
-    assert "those of the procedure" in (tmp_path / "model/README.md").read_text()
+    assert (
+        "After testing, the model trained on all rows" in (tmp_path / "model/README.md").read_text()
+    )
     assert run(folds=None, probe=longer_is_better, depth=1) == result
 
 

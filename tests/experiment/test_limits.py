@@ -76,10 +76,10 @@ def test_the_time_limit_holds_with_the_finals_and_can_be_raised(run, tmp_path, f
 def test_the_choice_of_a_base_keeps_to_its_share_of_a_limit(run, inputs, tmp_path, caplog):
     other = str(tiny.save(tmp_path / "other"))
     options = {"model": "auto", "settings": {"auto.english": [str(inputs.model), other]}}
-    run(time_limit="1h", dry_run=True, **options)
+    run(time_limit="1h", dry_run=True, verbose=True, **options)
     assert "fine-tuned" in caplog.text and "leaves out" not in caplog.text
     caplog.clear()
-    run(time_limit="2s", dry_run=True, **options)
+    run(time_limit="2s", dry_run=True, verbose=True, **options)
     assert "fine-tuned" not in caplog.text and f"leaves out the model {other}" in caplog.text
 
 

@@ -226,7 +226,7 @@ def test_data_from_python_gives_the_result_of_its_file(run, inputs):
 
 def test_a_target_in_the_graph_leaves_it_and_keeps_its_limit(run, inputs, caplog):
     result = run(target="tickets", tasks=[f"{inputs.target.parent}@20"], budget=2)
-    assert "20 pool rows" in caplog.text
+    assert "20 training rows" in caplog.text
     assert (result.trials, result.unreached) == (2, ["a", "b"])
 
 

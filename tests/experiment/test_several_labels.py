@@ -58,7 +58,7 @@ def test_a_search_under_folds_and_its_outputs(run, inputs, tmp_path, tagged):
     settings = {"effort": "quick", "folds": 2}
     result = run(target=tagged, tasks=tasks, strategy="halving", settings=settings)
     assert result.test.rows == 90 and len(result.folds) == 2
-    assert "Scores for each label" in (tmp_path / "run/report.html").read_text()
+    assert ">Recall</th>" in (tmp_path / "run/report.html").read_text()
 
     rows, lines, table = pd.DataFrame({"text": ["ba ba ba ka", ""]}), io.StringIO(), io.StringIO()
     tacl_peft.predict(tmp_path / "run", rows, output=lines, as_json=True, min_score=0)

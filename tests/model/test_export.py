@@ -188,7 +188,7 @@ def test_a_moved_export_works_alone_in_a_fresh_process(run, inputs, tmp_path):
     assert found == {"label": expected.label, "score": pytest.approx(expected.score, abs=1e-5)}
     card = (moved / "README.md").read_text()
     assert "only 24 test rows" in card
-    assert "| 2 | b | 24 | 3 |" in card and f"{result.test.direct:.4f}" in card
+    assert "| 2 | b | 24 | 3 |" in card and f"| {100 * result.test.direct:.1f} |" in card
 
 
 def test_an_export_that_fails_its_check_leaves_the_old_one(run, ships, tmp_path, monkeypatch):

@@ -17,7 +17,7 @@ from tacl_peft.data.reading.columns import Hints
 from tacl_peft.data.reading.label_kind import as_list
 from tacl_peft.data.reading.table import Table, records_to_columns, text_of
 from tacl_peft.data.spellings import number_in
-from tacl_peft.errors import NeedsHintError, some_of
+from tacl_peft.errors import InputError, NeedsHintError, some_of
 
 FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)")
 _STUDIO_COLUMNS = "annotator", "annotation_id", "created_at", "updated_at", "lead_time"
@@ -116,6 +116,8 @@ def _label_studio_flat(table: Table, hints: Hints) -> tuple[Table, Hints]:
     if not {"id", "annotator", "annotation_id"} <= table.columns.keys():
         return table, hints
     done = [row for row, cell in enumerate(table.columns["annotation_id"]) if text_of(cell)]
+    if not done:
+        raise InputError(f"No task in {table.source} has an annotation yet.")
     _count_left_out(table, len(table) - len(done), "have no annotation")
     annotators = table.take(done).columns["annotator"]
     table = table.take(done).without(_STUDIO_COLUMNS)
@@ -129,7 +131,9 @@ def _prodigy(table: Table, hints: Hints) -> tuple[Table, Hints]:
     if not is_ours or hints.label not in (None, "label", "accept"):
         return table, hints
     answers = _prodigy_answers(table.records())
-    rows, keys, labels = zip(*answers, strict=True) if answers else ((), (), ())
+    if not answers:
+        raise InputError(f"{table.source} has no accepted answer, so it gives no label.")
+    rows, keys, labels = zip(*answers, strict=True)
     refused = {row for row, cell in enumerate(table.columns["answer"]) if cell != "accept"}
     _count_left_out(table, len(refused - {*rows}), "were rejected or ignored")
     internal = [
