@@ -49,10 +49,6 @@ def mean_with_error(gains):
     return f"{points(np.mean(gains), '+')} ± {points(sem(gains))}"
 
 
-def how_often_higher(gains):
-    return f"{sum(gain > 0 for gain in gains)} of {len(gains)}"
-
-
 def with_interval(value, low, high, sign):
     return f"{points(value, sign)} ({points(low, sign)} to {points(high, sign)})"
 
@@ -64,14 +60,6 @@ def points(score, sign=""):
 def score_of(cell, candidate="curriculum"):
     """One candidate's, whatever ships."""
     return Figure.of(cell["result"]["test"][candidate], cell["resampled"][candidate])
-
-
-def plain_score(cell):
-    return Figure.of(cell["score"], cell["resampled"])
-
-
-def gain_of(cell):
-    return score_of(cell) - score_of(cell, "direct")
 
 
 def verdicts_gain(cell):
