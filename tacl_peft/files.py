@@ -1,5 +1,6 @@
-"""Writing outputs safely: never half a file, and never over other work."""
+"""Our own files: read by their format version, and never half written or over other work."""
 
+import json
 import os
 import shutil
 import uuid
@@ -7,11 +8,12 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 
 from tacl_peft.console import log
-from tacl_peft.errors import InputError, LockedError, OccupiedError
+from tacl_peft.errors import InputError, LockedError, OccupiedError, first_line
 
 FORMAT = 2  # of every file that we store; `runs/migration.py` upgrades the earlier ones
 
@@ -22,6 +24,19 @@ def check_format(version: object, path: Path) -> None:
             f"{path} has format {version}, and this version reads up to format {FORMAT}. "
             "Try a newer tacl-peft."
         )
+
+
+@contextmanager
+def stored_json(path: Path, text: str | None = None) -> Iterator[dict[str, Any]]:
+    """Yield a stored file's values. A missing or wrong one, in the block too, names the file."""
+    try:
+        values = json.loads(text or path.read_bytes())
+        check_format(values["format"], path)
+        yield values
+    except InputError:
+        raise
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise InputError(f"Cannot read {path}: {first_line(error)}") from error
 
 
 @contextmanager

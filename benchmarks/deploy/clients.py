@@ -25,11 +25,11 @@ from scipy.special import softmax
 
 import tacl_peft
 from benchmarks.common import cells
-from tacl_peft.config.published import E5, MINILM
+from tacl_peft.config.published import E5, MINILM, NLI
 
 RUNS = {
     "prompt": ("trec", E5),
-    "pairs": ("rte", "cross-encoder/nli-deberta-v3-xsmall"),
+    "pairs": ("rte", NLI),
     "pairs with segments": ("mrpc", MINILM),
     "several labels": ("go_emotions", MINILM),
 }

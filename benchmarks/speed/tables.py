@@ -1,6 +1,5 @@
 """The tables of `minutes.py`, `throughput.py` and `phases.py`."""
 
-import json
 from pathlib import Path
 
 from benchmarks.common import cells
@@ -28,14 +27,14 @@ def phases():
     found = {f"`{cell['target']}`": cell["phases"] for cell in cells.load("phases")}
     for target, by_phase in found.items():
         shown = {name: by_phase[name] for name in ("search", "halves", "finals", "all")}
-        other = 2 * shown["all"]["seconds"] - sum(phase["seconds"] for phase in shown.values())
+        *parts, whole = (phase["seconds"] for phase in shown.values())
+        other = whole - sum(parts)
         row = {n.capitalize(): f"{p['seconds']:.0f} s, {p['share']:.0%}" for n, p in shown.items()}
         yield {"Target": target, "Set-up, verdict and report": f"{other:.0f} s", **row}
 
 
 def throughput():
-    for path in sorted(cells.RESULTS.glob("throughput/*.json")):
-        found = json.loads(path.read_text())
+    for found in cells.load("throughput"):
         speeds = found["tokens_per_second"]
         row = {"Tokens/s": f"{Path(found['model']).name}, {found['precision']}"}
         for name, speed in speeds.items():

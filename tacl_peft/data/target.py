@@ -219,7 +219,7 @@ def _warn_of_scores(target: Target) -> None:
     task, test = target.task, target.test
     if not target.is_tested:
         # With no labelled row at all, nobody expects a score.
-        (log.debug if set(target.rows.texts) <= target.rows.seen else log.warning)(
+        (log.debug if target.rows.are_all_seen else log.warning)(
             f"{task.name} will get no score, since that takes {FEWEST_TO_SPLIT} different labelled "
             "rows in each of two classes. To have one, give test rows with --test."
         )

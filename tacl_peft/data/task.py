@@ -119,6 +119,11 @@ class Rows:
         """For each row, whether a score may count it. One that is `seen` only serves to train."""
         return np.array([texts not in self.seen for texts in self.texts], bool)
 
+    @property
+    def are_all_seen(self) -> bool:
+        """Whether no row may score, as when the labels' names are all the rows that there are."""
+        return not self.may_score.any()
+
     def __len__(self) -> int:
         return len(self.texts)
 

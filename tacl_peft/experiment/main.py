@@ -238,8 +238,10 @@ def _test(
         for seed in ([n] if n else range(count if entry.candidate.fine_tunes else 1))
     }
     finals: dict[int, dict[str, list[Final]]] = {n: {} for n in tuned}
-    # Teachers first, which then train in cohorts and are at hand for their students.
-    train_finals(experiment.run, [p for key, p in plans.items() if SelfTrained.name not in key])
+    others = [plan for key, plan in plans.items() if SelfTrained.name not in key]
+    if len(others) < len(plans):
+        # Teachers first, which then train in cohorts and are at hand for their students.
+        train_finals(experiment.run, others)
     trained = train_finals(experiment.run, list(plans.values()))
     for (n, name, _), final in zip(plans, trained, strict=True):
         finals[n].setdefault(name, []).append(final)

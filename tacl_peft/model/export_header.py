@@ -1,12 +1,10 @@
 """The few keys of `tacl_peft.json` that predicting needs, read without the wait for pydantic."""
 
-import json
 from dataclasses import dataclass
 from pathlib import Path
 
 from tacl_peft.data.task import Task, task_from_json
-from tacl_peft.errors import InputError, first_line
-from tacl_peft.files import check_format
+from tacl_peft.files import stored_json
 
 MANIFEST = "tacl_peft.json"
 
@@ -21,11 +19,8 @@ class ExportHeader:
 
 
 def read_header(folder: Path) -> ExportHeader:
-    path = folder / MANIFEST
-    try:
-        values = json.loads(path.read_bytes())
-        check_format(values["format"], path)
-        threshold, quantised = values.get("threshold"), values.get("quantised")
+    with stored_json(folder / MANIFEST) as values:
+        threshold, quantised = values.get("threshold"), values.get("quantised", {})
         return ExportHeader(
             str(values["layout"]),
             task_from_json(values["task"]),
@@ -33,7 +28,3 @@ def read_header(folder: Path) -> ExportHeader:
             values.get("base_folder"),
             bool(quantised) and "by_token" not in quantised,
         )
-    except InputError:
-        raise
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise InputError(f"Cannot read {path}: {first_line(error)}") from error

@@ -9,8 +9,7 @@ from typing import Annotated, Any, TypeVar
 from pydantic import PlainValidator, TypeAdapter
 
 from tacl_peft.data.task import Task, task_from_json
-from tacl_peft.errors import InputError, first_line
-from tacl_peft.files import FORMAT, check_format, write_text
+from tacl_peft.files import FORMAT, stored_json, write_text
 from tacl_peft.runs.migration import upgrade_record
 from tacl_peft.runs.predictions import TestedRows
 
@@ -29,16 +28,10 @@ def record_text(record: Any, indent: int | None = None) -> str:
 
 def read_record(path: Path, record_type: type[T], text: str | None = None) -> T:
     """Read a record in today's format. Give its `text` if it is only a part of the file."""
-    try:
-        values = json.loads(text or path.read_bytes())
-        check_format(values["format"], path)
+    with stored_json(path, text) as values:
         if record_type is TestedRows:
             values["predictions"] = {name: values[name] for name in values["confidence"]}
         return decoder(record_type).validate_python(upgrade_record(record_type.__name__, values))
-    except InputError:
-        raise
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise InputError(f"Cannot read {path}: {first_line(error)}") from error
 
 
 def _values(record: Any) -> dict[str, Any]:

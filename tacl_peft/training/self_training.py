@@ -37,7 +37,7 @@ def self_train(fold: Fold, real: Rows, teacher: Weights) -> Trained:
     known, unknown, names = features.split([len(real), len(texts), len(fold.name_texts)])
     centred = normalize(unknown - unknown.mean(0))
     logits = logits_of(engine.base.head, teacher, unknown)
-    if set(real.texts) <= real.seen:  # the labels' names are all the rows that there are
+    if real.are_all_seen:
         # Names are unlike texts, which skews a head on them alone. So each gets its own centre.
         logits = _NAME_SHARPNESS * centred @ normalize(names - names.mean(0)).T
     search = NearestNeighbors(n_neighbors=min(_NEIGHBOURS, len(texts))).fit(centred)

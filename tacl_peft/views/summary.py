@@ -53,9 +53,10 @@ def _multitask_summary(result: MultitaskResult, verbose: bool) -> str:
 def state_of(path: Path, result: Result | MultitaskResult | None, verbose: bool) -> str:
     """Give what `show` prints. A run has no result until it has finished."""
     journal = read_entries(RunFolder(path).journal)
-    tree = SearchTree(journal, None, "score")
     if isinstance(result, Result):
         tree = SearchTree.of(journal, result)
+    else:
+        tree = SearchTree(journal, None, "score")
     epochs = {entry.epoch: entry for entry in journal if isinstance(entry, EndedEpoch)}
     done = f"{len(epochs)} epochs" if epochs else f"{tree.trials} trials"
     unfinished = f"{path} has not finished: {done} so far. If it stopped, repeat it."
