@@ -13,7 +13,12 @@ from tacl_peft.experiment.finals import FinalPlan, Tuned, choose, student_wins, 
 from tacl_peft.experiment.growth import ParentAnswers, ask_parent, compare_with_parent
 from tacl_peft.experiment.prepare import Experiment, draft_of, prepare
 from tacl_peft.experiment.request import Request
-from tacl_peft.experiment.searches import announce_plan, follow_leader, search_folds
+from tacl_peft.experiment.searches import (
+    announce_plan,
+    follow_leader,
+    search_folds,
+    shorten_countdown,
+)
 from tacl_peft.experiment.verdict import gather, judge
 from tacl_peft.files import FORMAT
 from tacl_peft.runs.journal import Final, Sized
@@ -62,6 +67,7 @@ def _run(experiment: Experiment, parent: ParentAnswers | None) -> None:
 
     # The pool chooses what ships.
     status().phase = "Finals"
+    shorten_countdown(experiment, winner)
     tuned = {0: tune(run, folds[0], _candidates(experiment, winner, winner, size), rates[0])}
     ship = teacher = choose({name: entry.held_out for name, entry in tuned[0].items()})
     stages = winner if teacher == "curriculum" else ()

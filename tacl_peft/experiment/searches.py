@@ -163,6 +163,14 @@ def announce_plan(experiment: Experiment) -> None:
         status().ends = time.monotonic() + seconds
 
 
+def shorten_countdown(experiment: Experiment, winner: Curriculum) -> None:
+    """Count only the finals from here on. The plan allowed for a long search, and a winner."""
+    if status().ends < math.inf:
+        costs, target = experiment.cost_model(0), experiment.target
+        seconds = sum(costs.finals(target, part, 2 if winner else 1) for part in target.parts)
+        status().ends = min(status().ends, time.monotonic() + seconds)
+
+
 def _estimate(experiment: Experiment) -> tuple[list[Step], float]:
     """Give the run's steps, and the finals' seconds. Outer folds try what the whole pool does."""
     target, trials, winner = experiment.target, _Rehearsal(), experiment.curriculum

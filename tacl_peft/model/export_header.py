@@ -26,5 +26,5 @@ def read_header(folder: Path) -> ExportHeader:
             task_from_json(values["task"]),
             float(threshold["min_score"]) if threshold else None,
             values.get("base_folder"),
-            bool(quantised) and "by_token" not in quantised,
+            bool(quantised) and not quantised.get("by_token"),
         )

@@ -7,7 +7,7 @@ from tests.screens import summary
 pytestmark = pytest.mark.in_full
 
 
-def test_a_rival_that_wins_opens_the_verdict(run, tmp_path):
+def test_the_verdict_names_a_rival_that_wins(run, tmp_path):
     """The label shows in a word that the model cannot read."""
     rows = pd.read_csv(tiny.write_task(tmp_path / "rows.csv", 80, labels=("any",)))
     rows["label"] = ["no", "yes"] * 40
