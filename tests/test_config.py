@@ -101,6 +101,7 @@ def test_a_multitask_config_loads(path):
     ("name", "cells"),
     [
         ("compare/table-2", 108),
+        ("compare/table-2-small", 24),
         ("compare/figure-7", 3),
         ("compare/figure-8", 3),
         ("compare/lora-against-full", 2),

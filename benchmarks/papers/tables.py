@@ -70,21 +70,59 @@ def paper(config):
         }
 
 
+def comparison_of(config):
+    return resolve_config(read_yaml(cells.ROOT / f"configs/compare/{config}.yaml")).compare
+
+
 def grid(config):
-    """The paper's layout. A whole row has its mean, and its gain over direct."""
-    targets = resolve_config(
-        read_yaml(cells.ROOT / f"configs/compare/{config}.yaml")
-    ).compare.targets
+    """The paper's layout, with each strategy's mean and its gain over direct."""
+    targets, published = comparison_of(config).targets, comparison_of("table-2").published
     rows = defaultdict(dict)
     for cell in cells.of_config(config):
-        rows[label(cell)][cell["target"]] = score_of(cell)
-    means = {name: Figure.mean(row.values()) for name, row in rows.items() if {*targets} <= {*row}}
-    for name, row in sorted(rows.items(), key=lambda item: (-len(item[1]), item[0])):
-        scores = {f"`{t}`": points(row[t].value) if t in row else "" for t in targets}
-        has_gain = name in means and name != "direct" and "direct" in means
-        yield {"Strategy": name, **scores} | {
-            "Mean": f"{means[name]}" if name in means else "",
-            "Gain over direct": f"{means[name] - means['direct']:+}" if has_gain else "",
+        rows[cell["strategy"]][cell["target"]] = score_of(cell)
+    means = {name: Figure.mean(row[t] for t in targets) for name, row in rows.items()}
+    for name in filter(rows.get, published):
+        row = {"Strategy": name} | {f"`{t}`": points(rows[name][t].value) for t in targets}
+        row["Mean"] = points(means[name].value)
+        if name != "direct":
+            their_gain = fmean(published[name].values()) - fmean(published["direct"].values())
+            row["Gain over direct"] = f"{means[name] - means['direct']:+}"
+            row["The paper's gain"] = points(their_gain, "+")
+        yield row
+
+
+def default_row():
+    """What the default command ships, beside the paper's best row."""
+    published = comparison_of("table-2").published["mcts"]
+    by_target = {cell["target"]: cell for cell in cells.load("default-row")}
+    scores = [score_of(by_target[target], "shipped") for target in published]
+    for (target, theirs), score in zip(published.items(), scores, strict=True):
+        result = by_target[target]["result"]
+        ship = result["verdict"]["ship"]
+        yield {
+            "Target": f"`{target}`",
+            "Base": f"`{Path(result['model']).name}`",
+            "Ships": f"after `{path_of(by_target[target])}`" if ship == "curriculum" else ship,
+            "Our default": points(score.value),
+            "The paper's MCTS": points(theirs),
+        }
+    means = f"{Figure.mean(scores)}", points(fmean(published.values()))
+    yield dict(zip(("Target", "Our default", "The paper's MCTS"), ("Mean", *means), strict=True))
+
+
+def bert_base():
+    """The few cells of Table 2 that have been run on the paper's own base."""
+    comparison = comparison_of("table-2")
+    scores = defaultdict(dict)
+    for cell in cells.of_config("table-2"):
+        name = cell["strategy"] + (" in full mode" if cell["settings"]["mode"] == "full" else "")
+        scores[cell["target"]][name] = points(score_of(cell).value)
+    for target in comparison.targets:
+        yield {
+            "Target": f"`{target}`",
+            "The paper's direct": points(comparison.published["direct"][target]),
+            "Direct": scores[target].pop("direct"),
+            "Other cells": ", ".join(map(" ".join, sorted(scores[target].items()))),
         }
 
 
@@ -136,4 +174,4 @@ def whole_search():
             }
 
 
-TABLES = multitask, paper, grid, second_stages, rankings, whole_search
+TABLES = multitask, paper, grid, default_row, bert_base, second_stages, rankings, whole_search
