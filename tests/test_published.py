@@ -21,6 +21,7 @@ from tests import tiny
 from tests.screens import summary
 
 ROOT = Path(__file__).parents[1]
+BERT_TINY = "google/bert_uncased_L-2_H-128_A-2"
 
 
 def test_the_installed_nodes_are_intact_and_those_of_the_table():
@@ -77,7 +78,7 @@ def test_a_wheel_would_hold_every_package_and_every_node():
 def test_the_papers_configs_name_their_base():
     assert resolve_config().model == "auto" and resolve_config({"as_published": True}).model == BERT
     for path in (*ROOT.glob("configs/paper-*"), *ROOT.glob("configs/*/table-*")):
-        assert read_yaml(path)["model"] == (MINILM if "small" in path.name else BERT)
+        assert read_yaml(path)["model"] == (BERT_TINY if "small" in path.name else BERT)
 
 
 @pytest.fixture
