@@ -223,9 +223,9 @@ def _run(
             command, path, dotted, settings or {}, Path(output), force, parent, add
         )
         request, status().phase = replace(request, started=started), "Reading"
+        from tacl_peft.experiment.estimates import plan_run
         from tacl_peft.experiment.main import run_experiment
         from tacl_peft.experiment.multitask import run_multitask
-        from tacl_peft.experiment.searches import plan_run
 
         if command == "multitask":
             return run_multitask(request)

@@ -15,8 +15,8 @@ from tacl_peft.config.schema import CompareConfig, Config
 from tacl_peft.console import log
 from tacl_peft.data.metrics import METRICS, accuracy
 from tacl_peft.errors import InputError, LockedError, TaclError
+from tacl_peft.experiment.estimates import plan_run
 from tacl_peft.experiment.main import run_experiment
-from tacl_peft.experiment.searches import plan_run
 from tacl_peft.experiment.verdict import Clusters, gain, interval, mean_score, resampled_scores
 from tacl_peft.files import FORMAT, check_output, move_aside
 from tacl_peft.runs.folder import RunFolder

@@ -8,17 +8,13 @@ from functools import partial
 from tacl_peft.console import log, status
 from tacl_peft.curriculum import Curriculum, spell
 from tacl_peft.experiment.candidates import Candidate, Direct, SelfTrained, candidates_for
+from tacl_peft.experiment.estimates import announce_plan, shorten_countdown
 from tacl_peft.experiment.extras import run_extras
 from tacl_peft.experiment.finals import FinalPlan, Tuned, choose, student_wins, train_finals, tune
 from tacl_peft.experiment.growth import ParentAnswers, ask_parent, compare_with_parent
 from tacl_peft.experiment.prepare import Experiment, draft_of, prepare
 from tacl_peft.experiment.request import Request
-from tacl_peft.experiment.searches import (
-    announce_plan,
-    follow_leader,
-    search_folds,
-    shorten_countdown,
-)
+from tacl_peft.experiment.searches import follow_leader, search_folds
 from tacl_peft.experiment.verdict import gather, judge
 from tacl_peft.files import FORMAT
 from tacl_peft.runs.journal import Final, Sized

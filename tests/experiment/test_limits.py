@@ -12,7 +12,7 @@ import tacl_peft
 from tacl_peft.console import Status
 from tacl_peft.engine.heads import logits_of
 from tacl_peft.engine.loop import Engine
-from tacl_peft.experiment import extras, searches
+from tacl_peft.experiment import estimates, extras
 from tacl_peft.model.run_model import RunModel
 from tacl_peft.views.terminal import plan_table
 from tests import tiny
@@ -58,12 +58,14 @@ def test_a_dry_run_writes_nothing_and_foresees_the_run(run, tmp_path, folds):
     assert run(dry_run=True, **options).steps[0].stages == 0
 
 
-@pytest.mark.parametrize("folds", [1, 3])
-def test_the_countdown_drops_the_work_of_a_curriculum_that_lost(run, clock, monkeypatch, folds):
+@pytest.mark.parametrize(("effort", "folds"), [("thorough", 1), ("thorough", 3), ("quick", 3)])
+def test_the_countdown_drops_the_work_of_a_curriculum_that_lost(
+    run, clock, monkeypatch, effort, folds
+):
     shown = Status(is_shown=True)
-    monkeypatch.setattr(searches, "status", lambda: shown)
-    monkeypatch.setattr(searches, "time", SimpleNamespace(monotonic=time.perf_counter))
-    result = run(probe=lambda found: [-len(c) for c in found.curricula], folds=folds)
+    monkeypatch.setattr(estimates, "status", lambda: shown)
+    monkeypatch.setattr(estimates, "time", SimpleNamespace(monotonic=time.perf_counter))
+    result = run(probe=lambda found: [-len(c) for c in found.curricula], folds=folds, effort=effort)
     assert not result.curriculum and shown.ends == pytest.approx(clock[0], rel=0.1)
 
 
