@@ -15,7 +15,7 @@ from benchmarks.common import cells
 from benchmarks.common.measure import measured
 from tacl_peft.commands.compare import score_run
 from tacl_peft.commands.compare_grid import make_grid
-from tacl_peft.config.resolve import parse_setting
+from tacl_peft.config.resolve import parse_setting, read_yaml, resolve_config
 
 
 def facts(place, config, run_folder):
@@ -35,10 +35,11 @@ def facts(place, config, run_folder):
 @click.command(help=__doc__)
 @click.argument("config", type=Path)
 @click.argument("folder", type=Path)
-@click.option("-m", "--model", default=cells.BERT, show_default=True)
+@click.option("-m", "--model", help="Else the config's.")
 @click.option("--set", "assignments", multiple=True, metavar="KEY=VALUE")
 @click.option("--jobs", default=1, show_default=True, help="Cells that run at once, as on a GPU.")
 def main(config, folder, model, assignments, jobs):
+    model = model or resolve_config(read_yaml(config)).model
     output = folder / f"{config.stem}-{Path(model).name}"
     resolved, places = make_grid(config, dict(map(parse_setting, assignments)), output, False)
     options = ["-o", output, "-m", model, "--store", folder / "store"]

@@ -5,25 +5,22 @@
 FOLDER keeps the runs and their store. Each target has the rows that it has in the table's grids.
 """
 
-import subprocess
-import sys
 from dataclasses import asdict
 from pathlib import Path
 
 import click
 
 from benchmarks.common import cells
+from benchmarks.common.measure import measured
+from benchmarks.papers.tables import comparison_of
 from tacl_peft.runs.folder import RunFolder
-
-TARGETS = "sst2@128", "mrpc@128", "mnli@1024", "qnli@1024", "qqp@1024", "rte@2048"
 
 
 def search(target, folder):
     run = RunFolder(folder / "default" / target)
     flags = f"--target={target}", f"--set=test_rows={cells.SETTINGS['test_rows']}"
     places = f"--output={run.path}", f"--store={folder / 'store'}"
-    if not (run.exists() and run.is_finished()):
-        subprocess.run([sys.executable, "-m", "tacl_peft", "search", *flags, *places], check=True)
+    measured("search", *flags, *places)
     result, (_, labels, predictions) = run.search_result(), run.tested_rows().to_score()
     shipped = predictions[result.verdict.ship]
     resampled = cells.resampled(result.target, result.metric, labels, shipped)
@@ -32,9 +29,9 @@ def search(target, folder):
 
 @click.command(help=__doc__)
 @click.argument("folder", type=Path)
-@click.option("--targets", default=",".join(TARGETS), show_default=True)
+@click.option("--targets", help="Else all six.")
 def main(folder, targets):
-    for target in targets.split(","):
+    for target in targets.split(",") if targets else comparison_of("table-2").targets:
         path = cells.RESULTS / f"default-row/{target}.json"
         if not path.exists():
             cells.save(path, search(target, folder))

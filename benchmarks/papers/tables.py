@@ -75,7 +75,7 @@ def comparison_of(config):
 
 
 def grid(config):
-    """The paper's layout, with each strategy's mean and its gain over direct."""
+    """The paper's layout for a finished grid: each strategy's mean, and its gain over direct."""
     targets, published = comparison_of(config).targets, comparison_of("table-2").published
     rows = defaultdict(dict)
     for cell in cells.of_config(config):
@@ -106,8 +106,11 @@ def default_row():
             "Our default": points(score.value),
             "The paper's MCTS": points(theirs),
         }
-    means = f"{Figure.mean(scores)}", points(fmean(published.values()))
-    yield dict(zip(("Target", "Our default", "The paper's MCTS"), ("Mean", *means), strict=True))
+    yield {
+        "Target": "Mean",
+        "Our default": f"{Figure.mean(scores)}",
+        "The paper's MCTS": points(fmean(published.values())),
+    }
 
 
 def bert_base():
