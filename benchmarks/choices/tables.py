@@ -1,4 +1,4 @@
-"""The tables of `grown.py` and `verdicts.py`."""
+"""The tables of `grown.py`, `heads.py` and `verdicts.py`."""
 
 from collections import Counter
 from itertools import product
@@ -6,12 +6,10 @@ from pathlib import Path
 from statistics import fmean
 
 from benchmarks.choices.grown import BASELINES
+from benchmarks.choices.heads import PENALTY_FACTORS
 from benchmarks.choices.verdicts import recorded
 from benchmarks.common import cells
-from benchmarks.common.figures import (
-    mean_with_error,
-    points,
-)
+from benchmarks.common.figures import Figure, mean_with_error, points
 from tacl_peft.config.published import E5, MINILM, NLI
 
 CASES = {
@@ -48,4 +46,19 @@ def grown():
         yield row
 
 
-TABLES = grown, verdicts
+def heads():
+    def order(cell):
+        task, rows = cell["target"].split("@")
+        return Path(cell["model"]).name, task, int(rows)
+
+    for cell in sorted(cells.load("heads"), key=order):
+        fitted, weak = (Figure.of(cell[k]["score"], cell[k]["resampled"]) for k in PENALTY_FACTORS)
+        yield {
+            "Base": f"`{Path(cell['model']).name}`",
+            "Target": f"`{cell['target']}`",
+            "From the fitted head": points(fitted.value),
+            "The weak head's gain": f"{weak - fitted:+}",
+        }
+
+
+TABLES = grown, heads, verdicts
